@@ -1,0 +1,61 @@
+cmake_minimum_required(VERSION 3.22)
+project(inferlab VERSION 0.1.0 LANGUAGES C CXX)
+
+option(BUILD_TESTING "Build the tests and the kernel benchmarks" ON)
+option(INFERLAB_WORKERS_ONLY "Build only what the lab measures" OFF)
+option(INFERLAB_HOST_ONLY "Compile kernels only for the ISAs that this machine has" OFF)
+option(INFERLAB_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+add_compile_options(-Wall -Wextra $<$<BOOL:${INFERLAB_WERROR}>:-Werror>)
+include_directories(${PROJECT_SOURCE_DIR})
+
+# With paths made relative, a checkout and the lab's work trees share compiled objects.
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc)
+pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+
+if(INFERLAB_WORKERS_ONLY)
+  set(BUILD_TESTING OFF)
+else()
+  find_package(CLI11 REQUIRED)
+endif()
+
+if(BUILD_TESTING)
+  enable_testing()
+  include(GoogleTest)
+  find_package(GTest REQUIRED)
+  find_package(rapidcheck REQUIRED)
+  find_package(benchmark REQUIRED)
+endif()
+
+# inferlab_test(NAME SOURCES ... LINK ...): one GoogleTest program, with seeded property tests.
+function(inferlab_test name)
+  cmake_parse_arguments(arg "" "" "SOURCES;LINK" ${ARGN})
+  if(BUILD_TESTING)
+    add_executable(${name} ${arg_SOURCES})
+    target_link_libraries(${name} PRIVATE ${arg_LINK} GTest::gmock GTest::gtest_main rapidcheck)
+    target_compile_options(${name} PRIVATE -O1) # halves the time to compile them
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+    gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES ENVIRONMENT RC_PARAMS=seed=1 TIMEOUT 300)
+  endif()
+endfunction()
+
+add_subdirectory(kernels)

@@ -1,0 +1,50 @@
+// Stores N words of four Bits-bit bytes in N * Bits / 8 words. The bits are cut into planes 8, 4, 2 or 1
+// wide, so that a vector of any one word comes back with a shift and a mask per plane.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <cstring>
+
+#include "kernels/cpu/vector.h"
+
+namespace inferlab::kernels::cpu {
+
+// Done is the number of low bits that earlier planes hold.
+template <class S, int Bits, size_t N, int Done = 0>
+struct BitPlanes {
+  static constexpr int kWidth = static_cast<int>(std::bit_floor(static_cast<unsigned>(Bits - Done)));
+  static constexpr size_t kPlaneWords = N * kWidth / 8;
+  static constexpr uint32_t kMask = ((1U << kWidth) - 1) * 0x01010101U;
+  static constexpr bool kLast = Done + kWidth == Bits;
+  static_assert(N * kWidth % 8 == 0);
+  using Rest = BitPlanes<S, Bits, N, Done + kWidth>;
+
+  // Writes one row's lane: out[0], out[stride], ...
+  static void pack(const uint8_t* bytes, uint32_t flip, uint32_t* out, size_t stride) {
+    std::array<uint32_t, N> words{};
+    std::memcpy(words.data(), bytes, sizeof words);
+    std::array<uint32_t, kPlaneWords> plane{};
+    for (size_t field = 0; field < N / kPlaneWords; ++field) {
+      for (size_t i = 0; i < kPlaneWords; ++i) {
+        plane[i] |= ((words[field * kPlaneWords + i] ^ flip) >> Done & kMask) << (field * kWidth);
+      }
+    }
+    for (size_t i = 0; i < kPlaneWords; ++i) out[i * stride] = plane[i];
+    if constexpr (!kLast) Rest::pack(bytes, flip, out + kPlaneWords * stride, stride);
+  }
+
+  // Word I of a vector of rows.
+  template <size_t I>
+  static S::Int word(const uint32_t* packed, size_t stride) {
+    constexpr int kShift = static_cast<int>(I / kPlaneWords) * kWidth - Done;
+    typename S::Int x = S::load(packed + I % kPlaneWords * stride);
+    if constexpr (kShift > 0) x >>= kShift;
+    if constexpr (kShift < 0) x <<= -kShift;
+    x &= static_cast<int32_t>(kMask << Done);
+    if constexpr (!kLast) x |= Rest::template word<I>(packed + kPlaneWords * stride, stride);
+    return x;
+  }
+};
+
+}  // namespace inferlab::kernels::cpu

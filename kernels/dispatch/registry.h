@@ -1,0 +1,27 @@
+// Every kernel in this build. Dispatch, the tests and the benchmarks all read this one list.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "kernels/dispatch/kernel.h"
+
+namespace inferlab::kernels {
+
+// In order of preference.
+std::span<const Kernel> registry();
+
+// For example "gemm.q4_k.avx2". Stored results refer to these names, so retuning keeps them.
+std::string name(const Kernel& kernel);
+std::string_view name(Op op);
+
+bool is_built(Isa isa);
+
+// Defined once per ISA, in a source file compiled for it. Constant data, so reading it runs none of that
+// code.
+template <Isa>
+struct KernelsFor {
+  static const std::span<const Kernel> table;
+};
+
+}  // namespace inferlab::kernels

@@ -1,0 +1,44 @@
+// A weight format as a run-time value.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace inferlab::kernels {
+
+struct Format {
+  std::string_view name;
+  uint32_t gguf_type;
+  uint32_t gguf_file_type;
+  size_t block_values;
+  size_t block_bytes;
+  std::string_view fallback;  // for rows that are no multiple of block_values
+  // Both take a whole number of blocks.
+  void (*encode)(std::span<const float> values, std::byte* blocks);
+  void (*decode)(const std::byte* blocks, std::span<float> values);
+
+  [[nodiscard]] size_t bytes(size_t values) const { return values / block_values * block_bytes; }
+  [[nodiscard]] bool quantised() const { return block_values > 1; }
+};
+
+std::span<const Format> formats();
+
+// Null when there is none.
+const Format* find_format(std::string_view name);
+const Format* find_format(uint32_t gguf_type);
+
+// Rows of blocks, as GGUF stores them.
+struct Matrix {
+  const Format* format = nullptr;
+  size_t rows = 0;
+  size_t cols = 0;
+  const std::byte* data = nullptr;
+
+  [[nodiscard]] size_t row_bytes() const { return format->bytes(cols); }
+  [[nodiscard]] size_t bytes() const { return rows * row_bytes(); }
+  [[nodiscard]] const std::byte* row(size_t index) const { return data + index * row_bytes(); }
+};
+
+}  // namespace inferlab::kernels
