@@ -59,3 +59,4 @@ function(inferlab_test name)
 endfunction()
 
 add_subdirectory(kernels)
+add_subdirectory(engine)

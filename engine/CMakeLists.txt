@@ -1,0 +1,41 @@
+# What a worker needs: model files, back ends and the forward pass.
+add_library(engine STATIC
+  backend/arena.cpp
+  backend/backend.cpp
+  backend/cores.cpp
+  backend/cpu_backend.cpp
+  backend/thread_pool.cpp
+  files/gguf.cpp
+  files/mapped_file.cpp
+  files/metadata.cpp
+  files/tensors.cpp
+  model/config.cpp
+  model/context.cpp
+  model/model.cpp)
+target_link_libraries(engine PUBLIC kernels Threads::Threads PRIVATE PkgConfig::hwloc)
+
+if(INFERLAB_WORKERS_ONLY)
+  return()
+endif()
+
+add_library(engine-tools STATIC
+  convert/cache.cpp
+  convert/convert.cpp
+  convert/hugging_face.cpp
+  convert/mix.cpp
+  convert/synth.cpp
+  files/safetensors.cpp
+  text/pre_tokenizer.cpp
+  text/sampler.cpp
+  text/tokenizer.cpp
+  text/vocabulary.cpp)
+target_link_libraries(engine-tools PUBLIC engine nlohmann_json::nlohmann_json PRIVATE PkgConfig::pcre2 PkgConfig::xxhash)
+
+add_executable(lab-engine cli/describe.cpp cli/generate.cpp cli/main.cpp cli/write.cpp)
+target_link_libraries(lab-engine PRIVATE engine-tools CLI11::CLI11)
+target_compile_definitions(lab-engine PRIVATE INFERLAB_VERSION="${PROJECT_VERSION}")
+
+inferlab_test(engine-test
+  SOURCES backend/thread_pool_test.cpp convert/convert_test.cpp files/files_test.cpp model/context_test.cpp
+          text/text_test.cpp
+  LINK engine-tools)

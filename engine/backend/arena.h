@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace inferlab::engine {
+
+// Hands out zeroed memory on huge pages, which spare decoding most of its TLB misses. Small blocks share
+// a mapping, which is unmapped when the last of them is dropped. Pages take no memory until touched.
+class Arena {
+ public:
+  // Aligned to 128 bytes, so that no two blocks share a cache line.
+  std::shared_ptr<std::byte> allocate(size_t bytes);
+
+ private:
+  std::shared_ptr<std::byte> mapping_;
+  size_t used_ = 0;
+  size_t size_ = 0;
+};
+
+}  // namespace inferlab::engine

@@ -1,0 +1,25 @@
+#include "engine/backend/backend.h"
+
+#include <array>
+
+#include "engine/backend/cpu_backend.h"
+#include "engine/names.h"
+
+namespace inferlab::engine {
+
+std::span<const BackendInfo> backends() {
+  static constexpr std::array kBackends{BackendInfo{"cpu", make_cpu_backend}, BackendInfo{"blas", nullptr},
+                                        BackendInfo{"opencl", nullptr}, BackendInfo{"cuda", nullptr},
+                                        BackendInfo{"sycl", nullptr}};
+  return kBackends;
+}
+
+const BackendInfo& find_backend(std::string_view name) { return find_named(backends(), name, "back end"); }
+
+std::unique_ptr<Backend> make_backend(std::string_view name, const BackendOptions& options) {
+  const BackendInfo& info = find_backend(name);
+  if (info.make == nullptr) throw Error("this build has no {} back end", name);
+  return info.make(options);
+}
+
+}  // namespace inferlab::engine

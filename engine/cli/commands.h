@@ -1,0 +1,47 @@
+// lab-engine's commands, apart from the parsing of their flags.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "engine/text/sampler.h"
+
+namespace inferlab::engine::cli {
+
+struct TextOptions {
+  std::string model;
+  std::string prompt;
+  std::string prompt_file;
+};
+
+struct GenerateOptions {
+  TextOptions text;
+  SamplerOptions sampler;
+  int64_t tokens = -1;  // -1: until the text ends or the context is full
+  size_t context = 0;   // 0: as much as is needed
+  size_t batch = 512;
+  size_t threads = 0;
+  std::string isa;
+  std::string backend = "cpu";
+  std::string logits_file;
+  bool ignore_eos = false;
+  bool hide_prompt = false;
+};
+
+struct WriteOptions {
+  std::string input;  // a path for convert, a shape for synth
+  std::string output;
+  std::string cache;
+  std::string type = "q4_k_m";
+  uint64_t seed = 1;
+  size_t threads = 0;
+};
+
+void generate(const GenerateOptions& options);
+void tokenize(const TextOptions& options);
+void convert(const WriteOptions& options);
+void synth(const WriteOptions& options);
+void info(const std::string& model);
+void list();
+
+}  // namespace inferlab::engine::cli

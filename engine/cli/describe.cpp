@@ -1,0 +1,38 @@
+#include <nlohmann/json.hpp>
+
+#include "engine/backend/backend.h"
+#include "engine/cli/commands.h"
+#include "engine/convert/cache.h"
+#include "engine/convert/synth.h"
+#include "engine/files/gguf.h"
+#include "engine/names.h"
+
+namespace inferlab::engine::cli {
+
+void info(const std::string& model) {
+  const Gguf gguf = read_gguf(model);
+  const Config config = read_config(gguf);
+  std::map<std::string_view, size_t> types;
+  for (const auto& [name, tensor] : gguf.tensors) ++types[tensor.format->name];
+  const nlohmann::ordered_json out{{"hash", content_hash(gguf.file.bytes())},
+                                   {"bytes", gguf.file.bytes().size()},
+                                   {"layers", config.layers},
+                                   {"width", config.width},
+                                   {"ffn_width", config.ffn_width},
+                                   {"heads", config.heads},
+                                   {"kv_heads", config.kv_heads},
+                                   {"vocabulary", config.vocabulary},
+                                   {"tensors", types}};
+  fmt::print("{}\n", out.dump(2));
+}
+
+void list() {
+  nlohmann::ordered_json out{
+      {"types", names_of(mixes())}, {"isas", names_of(kernels::isas())}, {"backends", names_of(backends())}};
+  for (const NamedShape& shape : shapes()) out["shapes"][shape.name] = {{"layers", shape.config.layers}};
+  for (const kernels::Format& format : kernels::formats())
+    out["formats"][format.name] = {{"block", format.block_values}};
+  fmt::print("{}\n", out.dump(2));
+}
+
+}  // namespace inferlab::engine::cli

@@ -1,0 +1,110 @@
+#include <chrono>
+#include <fstream>
+#include <iostream>
+#include <utility>
+
+#include "engine/cli/commands.h"
+#include "engine/model/context.h"
+#include "engine/names.h"
+#include "engine/text/tokenizer.h"
+
+namespace inferlab::engine::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr size_t kOpenEndedTokens = 4096;  // room for the answer when neither -n nor -c bounds it
+
+std::string read_prompt(const TextOptions& options) {
+  if (options.prompt_file.empty()) return options.prompt;
+  std::ifstream in(options.prompt_file, std::ios::binary);
+  if (!in) throw Error("cannot read {}: {}", options.prompt_file, std::strerror(errno));
+  return {std::istreambuf_iterator<char>(in), {}};
+}
+
+Tokenizer load_tokenizer(const Gguf& gguf) {
+  return in_file(gguf.file.path().string(), [&] { return Tokenizer(read_vocabulary(gguf.metadata)); });
+}
+
+// Runs the prompt and writes every token's logits as f32. Returns the last token's.
+std::span<const float> evaluate_and_save(Context& context, std::span<const Token> prompt,
+                                         const std::string& path) {
+  std::ofstream out(path, std::ios::binary);
+  std::span<const float> last;
+  while (!prompt.empty()) {
+    const size_t n = std::min(prompt.size(), context.batch());
+    const std::span logits = context.forward(prompt.first(n), n);
+    out.write(reinterpret_cast<const char*>(logits.data()),
+              static_cast<std::streamsize>(logits.size_bytes()));
+    last = logits.last(logits.size() / n);
+    prompt = prompt.subspan(n);
+  }
+  if (!out.flush()) throw Error("cannot write {}: {}", path, std::strerror(errno));
+  return last;
+}
+
+double lap(Clock::time_point& since) {
+  const Clock::time_point start = std::exchange(since, Clock::now());
+  return std::chrono::duration<double>(since - start).count();
+}
+
+}  // namespace
+
+void tokenize(const TextOptions& options) {
+  fmt::print("{}\n", load_tokenizer(read_gguf(options.model)).encode(read_prompt(options)));
+}
+
+void generate(const GenerateOptions& options) {
+  Clock::time_point clock = Clock::now();
+  BackendOptions device{.isa_cap = {}, .threads = options.threads};
+  if (!options.isa.empty()) device.isa_cap = find_named(kernels::isas(), options.isa, "ISA").isa;
+  const std::unique_ptr<Backend> backend = make_backend(options.backend, device);
+  const Model model(read_gguf(options.text.model), *backend);
+  const Tokenizer tokenizer = load_tokenizer(model.gguf);
+  const std::string text = read_prompt(options.text);
+  const std::vector<Token> prompt = tokenizer.encode(text);
+  if (prompt.empty()) throw Error("the prompt is empty; give one with -p or -f");
+
+  const size_t wanted = options.tokens >= 0 ? static_cast<size_t>(options.tokens) : SIZE_MAX;
+  const size_t needed = prompt.size() + (options.tokens >= 0 ? wanted : kOpenEndedTokens);
+  const size_t capacity =
+      options.context > 0 ? options.context : std::min(needed, model.config.trained_context);
+  if (prompt.size() > capacity) {
+    throw Error("the prompt has {} tokens and the context holds {}; raise it with -c", prompt.size(),
+                capacity);
+  }
+  const size_t batch = std::min(options.batch, prompt.size());
+  Context context(model, {capacity, batch, options.logits_file.empty() ? 1 : batch});
+  Sampler sampler(options.sampler, model.config.vocabulary);
+  const double load_seconds = lap(clock);
+
+  if (!options.hide_prompt) std::cout << text << std::flush;
+  std::span<const float> logits = options.logits_file.empty()
+                                      ? context.evaluate(prompt)
+                                      : evaluate_and_save(context, prompt, options.logits_file);
+  const double prompt_seconds = lap(clock);
+
+  for (size_t made = 1; made <= wanted; ++made) {
+    const Token token = sampler.sample(logits);
+    if (tokenizer.ends_generation(token) && !options.ignore_eos) break;
+    std::cout << tokenizer.piece(token) << std::flush;
+    if (made == wanted) break;
+    if (context.position() == capacity) {
+      fmt::print(stderr, "\nstopped: the context of {} tokens is full; raise it with -c", capacity);
+      break;
+    }
+    logits = context.forward({&token, 1}, 1);
+  }
+  std::cout << '\n' << std::flush;
+
+  const auto settings = backend->settings();
+  const size_t decoded = context.position() - prompt.size();
+  fmt::print(stderr,
+             "load {:.2f} s; prompt {} tokens, {:.1f} t/s; generation {} tokens, {:.1f} t/s ({}, {} threads, "
+             "seed {})\n",
+             load_seconds, prompt.size(), static_cast<double>(prompt.size()) / prompt_seconds, decoded,
+             static_cast<double>(decoded) / lap(clock), settings.at("isa"), settings.at("threads"),
+             options.sampler.seed);
+}
+
+}  // namespace inferlab::engine::cli

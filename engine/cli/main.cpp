@@ -1,0 +1,112 @@
+#include <CLI/CLI.hpp>
+#include <fmt/format.h>
+
+#include <random>
+
+#include "engine/cli/commands.h"
+
+namespace inferlab::engine::cli {
+namespace {
+
+const CLI::Range& count_range() {
+  static const CLI::Range range(0, INT32_MAX);
+  return range;
+}
+
+void add_threads(CLI::App& command, size_t& threads) {
+  command.add_option("-t,--threads", threads, "Threads (default: one per fast core)")->check(count_range());
+}
+
+void add_text(CLI::App& command, TextOptions& options) {
+  command.add_option("-m,--model", options.model, "GGUF file")->required();
+  CLI::Option* prompt = command.add_option("-p,--prompt", options.prompt, "The text");
+  command.add_option("-f,--file", options.prompt_file, "A file that holds the text")
+      ->excludes(prompt)
+      ->check(CLI::ExistingFile);
+}
+
+void add_generate(CLI::App& command, GenerateOptions& o) {
+  o.sampler.seed = std::random_device()();
+  add_text(command, o.text);
+  add_threads(command, o.threads);
+  command.add_option("-n,--n-predict", o.tokens, "Tokens to generate (default: until the text ends)")
+      ->check(CLI::Range(-1, INT32_MAX));
+  command.add_option("-c,--ctx-size", o.context, "Context size (default: what is needed)")
+      ->check(count_range());
+  command.add_option("-b,--batch-size", o.batch, "Prompt tokens per batch")
+      ->capture_default_str()
+      ->check(count_range());
+  command.add_option("--temp", o.sampler.temperature, "Temperature; 0 is greedy")
+      ->capture_default_str()
+      ->check(CLI::Range(0.0, 1e6));
+  command.add_option("--top-k", o.sampler.top_k, "0 for no limit")
+      ->capture_default_str()
+      ->check(count_range());
+  command.add_option("--top-p", o.sampler.top_p, "1 for no limit")
+      ->capture_default_str()
+      ->check(CLI::Range(0.0, 1.0));
+  command.add_option("-s,--seed", o.sampler.seed, "Seed for sampling (default: random)");
+  command.add_option("--isa", o.isa, "Use no instruction set above this one");
+  command.add_option("--backend", o.backend, "Back end")->capture_default_str();
+  command.add_option("--save-logits", o.logits_file, "Write the prompt's logits here, as rows of f32");
+  command.add_flag("--ignore-eos", o.ignore_eos, "Go on past the end-of-text token");
+  command.add_flag("--no-display-prompt", o.hide_prompt, "Print only the generated text");
+  command.callback([&o] { generate(o); });
+}
+
+void add_write(CLI::App& command, WriteOptions& options) {
+  command.add_option("-o,--output,output", options.output, "GGUF file to write");
+  command.add_option("--cache", options.cache,
+                     "Keep the file in this folder, named by its content, and reuse it");
+  command.add_option("--type", options.type, "Weight type or mix")->capture_default_str();
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("A GGUF inference engine.", "lab-engine");
+  app.set_version_flag("--version", "lab-engine " INFERLAB_VERSION);
+  app.require_subcommand(0, 1);
+  GenerateOptions generation;
+  TextOptions text;
+  WriteOptions write;
+
+  add_generate(*app.add_subcommand("generate", "Continue a prompt"), generation);
+  add_text(*app.add_subcommand("tokenize", "Print a text's token ids")->callback([&] { tokenize(text); }),
+           text);
+
+  CLI::App& converter = *app.add_subcommand("convert", "Write a model as a GGUF file of a chosen type");
+  converter.add_option("-m,--model,input", write.input, "Hugging Face folder or GGUF file")->required();
+  add_write(*converter.callback([&] { convert(write); }), write);
+  add_threads(converter, write.threads);
+
+  CLI::App& generator = *app.add_subcommand("synth", "Write a model with seeded weights");
+  generator.add_option("--shape,shape", write.input, "NAME, NAME:LAYERS, or ROWSxCOLUMNS for one matrix")
+      ->required();
+  add_write(*generator.callback([&] { synth(write); }), write);
+  generator.add_option("-s,--seed", write.seed, "Seed")->capture_default_str();
+
+  app.add_subcommand("info", "Check a model file, and print its hash and sizes as JSON")
+      ->callback([&] { info(text.model); })
+      ->add_option("-m,--model,model", text.model, "GGUF file")
+      ->required();
+  app.add_subcommand("list", "Print the known shapes, types, ISAs and back ends as JSON")->callback(list);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  if (!app.get_subcommands().empty()) return 0;
+  fmt::print(stderr, "{}", app.help());
+  return 2;
+}
+
+}  // namespace
+}  // namespace inferlab::engine::cli
+
+int main(int argc, char** argv) {
+  try {
+    return inferlab::engine::cli::run(argc, argv);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "lab-engine: %s\n", error.what());
+    return 2;
+  }
+}

@@ -1,0 +1,58 @@
+#include <regex>
+
+#include "engine/cli/commands.h"
+#include "engine/convert/cache.h"
+#include "engine/convert/convert.h"
+#include "engine/convert/synth.h"
+#include "engine/error.h"
+
+namespace inferlab::engine::cli {
+namespace {
+
+using Path = std::filesystem::path;
+
+// Writes to the output or through the cache, and prints where the file is.
+void produce(const WriteOptions& options, const std::function<std::string()>& recipe,
+             const std::function<void(const Path&)>& write) {
+  if (options.output.empty() == options.cache.empty())
+    throw Error("give either an output file (-o) or --cache");
+  if (options.cache.empty()) write(options.output);
+  fmt::print("{}\n",
+             options.cache.empty() ? options.output : cached_file(options.cache, recipe(), write).string());
+}
+
+std::string source_hash(const Source& source) {
+  std::string parts;
+  source.metadata.write_pairs(parts);
+  for (const auto& [name, tensor] : source.tensors) {
+    parts += fmt::format("{} {} {}", name, tensor.format->name, content_hash({tensor.data, tensor.bytes()}));
+  }
+  return content_hash(std::as_bytes(std::span(parts)));
+}
+
+}  // namespace
+
+void convert(const WriteOptions& options) {
+  const Mix& mix = find_mix(options.type);
+  const Source source = read_source(options.input);
+  produce(
+      options,
+      [&] {
+        return fmt::format("convert {} {} {}", source_hash(source), source.split_rope_halves, mix.name);
+      },
+      [&](const Path& path) { engine::convert(source, mix, path, options.threads); });
+}
+
+void synth(const WriteOptions& options) {
+  const Mix& mix = find_mix(options.type);
+  const auto recipe = [&] { return fmt::format("synth {} {} {}", options.input, mix.name, options.seed); };
+  if (std::smatch sides; std::regex_match(options.input, sides, std::regex(R"((\d{1,9})x(\d{1,9}))"))) {
+    const kernels::Matrix shape{mix.base, std::stoul(sides[1]), std::stoul(sides[2])};
+    produce(options, recipe, [&](const Path& path) { synthesize_matrix(shape, options.seed, path); });
+  } else {
+    const Config config = find_shape(options.input);
+    produce(options, recipe, [&](const Path& path) { synthesize_model(config, mix, options.seed, path); });
+  }
+}
+
+}  // namespace inferlab::engine::cli

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string_view>
+
+namespace inferlab::engine {
+
+// A read-only view of a whole file. Copies share one mapping.
+class MappedFile {
+ public:
+  explicit MappedFile(std::filesystem::path path);
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] std::span<const std::byte> bytes() const { return {data_.get(), size_}; }
+  [[nodiscard]] std::string_view text() const { return {reinterpret_cast<const char*>(data_.get()), size_}; }
+
+  // Drops the pages read so far from this process's resident memory. They stay readable.
+  void release() const;
+
+ private:
+  std::filesystem::path path_;
+  std::shared_ptr<std::byte> data_;
+  size_t size_ = 0;
+};
+
+}  // namespace inferlab::engine
