@@ -1,0 +1,55 @@
+#include "results-schema/cell.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+namespace inferlab::lab {
+namespace {
+
+struct Axis {
+  std::string_view name;
+  std::string_view fallback;
+};
+
+// Stored cells depend on these defaults: never change one.
+constexpr std::array kAxes{Axis{"runner", "engine"},   Axis{"model", ""},   Axis{"kernel", ""},
+                           Axis{"type", "stored"},     Axis{"isa", "auto"}, Axis{"backend", "cpu"},
+                           Axis{"threads", "default"}, Axis{"test", ""}};
+
+std::string_view fallback(std::string_view axis) {
+  const auto* found = std::ranges::find(kAxes, axis, &Axis::name);
+  return found == kAxes.end() ? "" : found->fallback;
+}
+
+}  // namespace
+
+Cell::Cell(const Settings& axes) {
+  for (const auto& [axis, value] : axes) set(axis, value);
+}
+
+void Cell::set(const std::string& axis, std::string value) {
+  if (value.empty() || value == fallback(axis)) {
+    axes_.erase(axis);
+  } else {
+    axes_[axis] = std::move(value);
+  }
+}
+
+std::string Cell::operator[](std::string_view axis) const {
+  const auto found = axes_.find(axis);
+  return found == axes_.end() ? std::string(fallback(axis)) : found->second;
+}
+
+std::string Cell::id() const {
+  const Cell& c = *this;
+  std::string id = fmt::format("{}/{}{}/{}/{}/{}/t{}/{}", c["runner"], c["model"], c["kernel"], c["type"],
+                               c["isa"], c["backend"], c["threads"], c["test"]);
+  for (const auto& [axis, value] : axes_) {
+    if (std::ranges::count(kAxes, axis, &Axis::name) == 0) id += fmt::format("/{}={}", axis, value);
+  }
+  return id;
+}
+
+}  // namespace inferlab::lab

@@ -1,0 +1,121 @@
+// What the store holds. docs/schema.md describes the tables.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "results-schema/cell.h"
+
+namespace inferlab::lab {
+
+struct Host {
+  struct Cache {
+    std::string name;  // L1d, L2, ...
+    int64_t bytes;
+    int64_t count;
+    int64_t cpus;  // that share one
+  };
+  struct CoreKind {
+    std::string name;
+    std::string cpus;  // a list such as 0-7,16
+    int64_t cores;
+  };
+  struct NumaNode {
+    int64_t number;
+    std::string cpus;
+    int64_t bytes;
+  };
+
+  std::string id;  // a hash of the name and the hardware class
+  std::string name;
+  std::string hardware_class;
+  std::string architecture;
+  std::string cpu_model;
+  int64_t cores = 0;
+  int64_t cpus = 0;
+  std::string topology_xml;
+  std::vector<Cache> caches;
+  std::vector<CoreKind> core_kinds;  // fastest first
+  std::vector<NumaNode> numa_nodes;
+  std::vector<std::string> features;
+};
+
+struct Build {
+  std::string id;          // a hash of the rest
+  std::string commit;      // empty for a program that was built elsewhere
+  std::string dirty_tree;  // git's hash of the uncommitted tree, if there was one
+  std::string variant;
+  std::string compiler;
+  std::string flags;
+  std::string binary_hash;
+};
+
+struct Run {
+  std::string id;  // a UUID
+  std::string host;
+  std::string started;  // ISO 8601, UTC
+  std::string command;
+  std::string lab_version;
+  std::string kernel;
+  std::string governor;
+  std::string cpus;  // that the run was allowed to use
+  double load = 0;   // over the minute before it
+  std::optional<double>
+      steal;  // the share of CPU time that the hypervisor took; unset if the run was cut short
+};
+
+// What an arm's slices did. Two arms can be compared only if these are equal.
+struct Workload {
+  int64_t version = 0;
+  std::string inputs;  // a hash of the model or the weights
+  double work = 0;     // per pass, such that work / seconds is in `unit`
+  std::string unit;
+  double flops = 0;  // per pass; 0 if unknown
+  double bytes = 0;
+  std::vector<int> kinds;  // one for each slice of a pass; slices of one kind do the same work
+
+  bool operator==(const Workload&) const = default;
+};
+
+// `discarded`: the timings are spoiled, by page faults that went to disk.
+enum class Status : uint8_t { ok, discarded, unsupported, failed, hung };
+std::string_view name(Status status);
+
+// The calls of one operation and shape in one pass.
+struct Route {
+  std::string op;
+  std::string type;
+  int64_t rows = 0;
+  int64_t cols = 0;
+  int64_t batch = 0;
+  std::string kernel;
+  std::string reason;
+  int64_t calls = 0;
+  double seconds = 0;
+};
+
+// A build and a cell, in one round.
+struct Arm {
+  std::string build;
+  Cell cell;
+  Status status = Status::ok;
+  std::string message;
+  Workload workload;
+  Settings settings;          // what the cell's axes resolved to
+  std::vector<float> slices;  // seconds, in whole passes
+  std::vector<Route> routes;  // only in rounds that were profiled
+
+  [[nodiscard]] double pass_seconds() const;  // the mean
+  [[nodiscard]] double value() const { return workload.work / pass_seconds(); }
+};
+
+// The i'th slices of all arms ran next to each other.
+struct Round {
+  std::string run;
+  int64_t number = 0;  // rounds of different cells that were taken together share it
+  std::vector<Arm> arms;
+};
+
+}  // namespace inferlab::lab
