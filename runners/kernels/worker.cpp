@@ -1,0 +1,134 @@
+// lab-worker-kernels: one operation at a time, through the same back end and dispatch as the engine.
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "engine/files/gguf.h"
+#include "kernels/formats/random.h"
+#include "runners/worker/serve.h"
+
+namespace inferlab::worker {
+namespace {
+
+using engine::Backend;
+using engine::View;
+
+// A slice repeats the call until it amounts to about a millisecond of vector code. The count follows from
+// the sizes alone, so that both sides of a comparison do the same work.
+class KernelJob final : public Job {
+ public:
+  KernelJob(Backend& backend, const Request& request) : backend_(&backend), batch_(request.test.tokens) {
+    const KernelName kernel = KernelName::parse(request.subject).value_or(KernelName{});
+    const auto is = [&](std::string_view op, size_t sizes) {
+      return kernel.op == op && kernel.sizes.size() == sizes;
+    };
+    const std::vector<size_t>& n = kernel.sizes;
+    if (is("matmul", 2)) {
+      matmul(request, n[1]);
+    } else if (is("attention", 3)) {
+      attention({n[0], n[1], n[2], request.test.depth + batch_});
+    } else if (is("rope", 2)) {
+      rope(n[0], n[1]);
+    } else if (is("rms_norm", 1)) {
+      rms_norm(n[0]);
+    } else if (is("softmax", 1)) {
+      softmax(n[0]);
+    } else {
+      throw Unsupported("this build does not know the kernel " + request.subject);
+    }
+    repeats_ = static_cast<size_t>(std::ceil(2e8 / (flops + 6 * bytes)));
+    flops *= static_cast<double>(repeats_);
+    bytes *= static_cast<double>(repeats_);
+    work = (flops > 0 ? flops : bytes) / 1e9;
+    unit = flops > 0 ? "GFLOPS" : "GB/s";
+    kinds = {0};
+    call_();
+  }
+
+  // The other arm has just had the caches, which would otherwise slow the first of the repeats.
+  void before_slice(size_t /*index*/) override {
+    if (repeats_ > 1) call_();
+  }
+
+  void slice(size_t /*index*/) override {
+    for (size_t i = 0; i < repeats_; ++i) call_();
+  }
+
+ private:
+  View keep(const std::vector<float>& values, size_t width) {
+    return {buffers_.emplace_back(backend_->buffer_of(values)).get(), values.size() / width, width};
+  }
+  View random_rows(size_t rows, size_t width) { return keep(random_.normals(rows * width), width); }
+  View read_and_written(size_t width) {
+    bytes = 2.0 * sizeof(float) * static_cast<double>(batch_ * width);
+    return random_rows(batch_, width);
+  }
+
+  void matmul(const Request& request, size_t cols) {
+    const kernels::Format* format = kernels::find_format(request.type);
+    if (format == nullptr) throw Unsupported("this build does not know the type " + request.type);
+    if (cols % format->block_values != 0) {
+      throw Unsupported(
+          fmt::format("{} needs rows that are a multiple of {} long", format->name, format->block_values));
+    }
+    const kernels::Matrix& matrix = file_.emplace(engine::read_gguf(request.input)).tensors.at("weights");
+    weights_ = backend_->upload(matrix, Backend::Use::multiply);
+    call_ = [this, x = random_rows(batch_, matrix.cols), out = random_rows(batch_, matrix.rows)] {
+      backend_->matmul(x, {{weights_.get(), out}});
+    };
+    flops = 2.0 * static_cast<double>(matrix.rows * matrix.cols * batch_);
+    bytes = static_cast<double>(matrix.bytes());
+  }
+
+  void attention(const kernels::AttentionShape& shape) {
+    const size_t width = shape.heads * shape.head_size;
+    const size_t kv_width = shape.kv_heads * shape.head_size;
+    const size_t depth = shape.capacity - batch_;
+    cache_ = backend_->allocate_cache(shape);
+    backend_->store(*cache_, random_rows(shape.capacity, kv_width), random_rows(shape.capacity, kv_width), 0);
+    call_ = [this, depth, queries = random_rows(batch_, width), out = random_rows(batch_, width)] {
+      backend_->attention(*cache_, queries, depth, out);
+    };
+    flops = 2.0 * static_cast<double>(batch_ * width * (depth + shape.capacity + 1));
+    bytes = 4.0 * static_cast<double>(shape.capacity * kv_width);
+  }
+
+  void rope(size_t heads, size_t head_size) {
+    std::vector<float> turns = random_.normals(batch_ * head_size);
+    for (size_t i = 0; i + 1 < turns.size(); i += 2) {
+      turns[i + 1] = std::sin(turns[i]);
+      turns[i] = std::cos(turns[i]);
+    }
+    call_ = [this, x = read_and_written(heads * head_size), by = keep(turns, head_size)] {
+      backend_->rope(x, by);
+    };
+  }
+
+  void rms_norm(size_t width) {
+    call_ = [this, x = read_and_written(width), gain = random_rows(1, width),
+             out = random_rows(batch_, width)] { backend_->rms_norm(x, *gain.buffer, 1e-5F, out); };
+  }
+
+  void softmax(size_t width) {
+    call_ = [this, x = read_and_written(width)] { backend_->softmax(x); };
+  }
+
+  Backend* backend_;
+  size_t batch_;
+  size_t repeats_ = 1;
+  kernels::Random random_{1};
+  std::optional<engine::Gguf> file_;
+  std::unique_ptr<engine::Weights> weights_;
+  std::unique_ptr<engine::KvCache> cache_;
+  std::vector<std::unique_ptr<engine::Buffer>> buffers_;
+  std::function<void()> call_;
+};
+
+JobMaker attach(Backend& backend) {
+  return [&backend](const Request& request) { return std::make_unique<KernelJob>(backend, request); };
+}
+
+}  // namespace
+}  // namespace inferlab::worker
+
+int main() { return inferlab::worker::serve("kernel", inferlab::worker::attach); }

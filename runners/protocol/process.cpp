@@ -1,0 +1,135 @@
+#include "runners/protocol/process.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstring>
+#include <utility>
+
+#include "results-schema/error.h"
+
+namespace inferlab::lab {
+namespace {
+
+// Output goes to files in memory, which unlike pipes never fill up.
+Descriptor memory_file() { return {memfd_create("output", MFD_CLOEXEC), "create a temporary file"}; }
+
+std::string read_all(const Descriptor& file) {
+  std::string text(lseek(file.get(), 0, SEEK_END), '\0');
+  text.resize(std::max<ssize_t>(pread(file.get(), text.data(), text.size(), 0), 0));
+  return text;
+}
+
+// The lab has one thread, so the child may do more between fork and exec than POSIX promises.
+pid_t start(const Command& command, const std::array<int, 3>& streams, bool own_group) {
+  std::vector<std::string> words = command.words;
+  std::vector<char*> argv(words.size() + 1);
+  for (size_t i = 0; i < words.size(); ++i) argv[i] = words[i].data();
+  const pid_t parent = getpid();
+  const pid_t pid = fork();
+  if (pid < 0) throw Error("cannot start {}: {}", words.front(), std::strerror(errno));
+  if (own_group) setpgid(pid, pid);  // on both sides, since either may run first
+  if (pid > 0) return pid;
+
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  for (int fd = 0; fd < 3; ++fd) dup2(streams[fd], fd);
+  for (const auto& [name, value] : command.environment) setenv(name.c_str(), value.c_str(), 1);
+  if (getppid() == parent && (command.folder.empty() || chdir(command.folder.c_str()) == 0))
+    execvp(argv[0], argv.data());
+  dprintf(STDERR_FILENO, "cannot run %s: %s\n", argv[0], std::strerror(errno));
+  _exit(127);
+}
+
+int wait_for(pid_t pid) {
+  int status = 0;
+  while (waitpid(pid, &status, 0) < 0 && errno == EINTR) continue;
+  return status;
+}
+
+std::string describe(int status) {
+  return WIFSIGNALED(status) ? fmt::format("signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)))
+                             : fmt::format("exit code {}", WEXITSTATUS(status));
+}
+
+}  // namespace
+
+Descriptor::Descriptor(int fd, std::string_view what) : fd_(fd) {
+  if (fd < 0) throw Error("cannot {}: {}", what, std::strerror(errno));
+}
+
+Descriptor::~Descriptor() { close(fd_); }
+
+Finished run_to_end(const Command& command) {
+  const Descriptor in(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null");
+  const Descriptor out = memory_file();
+  const Descriptor err = memory_file();
+  const int status = wait_for(start(command, {in.get(), out.get(), err.get()}, false));
+  return {status == 0, describe(status), read_all(out), read_all(err)};
+}
+
+std::string tail(std::string_view text, size_t lines) {
+  constexpr size_t kLongestLine = 400;
+  text = text.substr(0, text.find_last_not_of("\r\n ") + 1);
+  text = text.substr(text.size() - std::min(text.size(), lines * kLongestLine));
+  size_t start = text.size();
+  while (start > 0 && (text[start - 1] != '\n' || --lines > 0)) --start;
+  return std::string(text.substr(start));
+}
+
+Resident::Resident(const Command& command) : errors_(memory_file()) {
+  std::array ends{-1, -1};
+  socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data());
+  socket_.emplace(ends[0], "create a socket pair");
+  const Descriptor theirs(ends[1], "create a socket pair");
+  pid_ = start(command, {theirs.get(), theirs.get(), errors_.get()}, true);
+}
+
+Resident::~Resident() {
+  if (pid_ > 0) ended();
+}
+
+Resident::Reply Resident::ended() {
+  kill(-pid_, SIGKILL);
+  const std::string ending = describe(wait_for(std::exchange(pid_, 0)));
+  const std::string last_words = tail(read_all(errors_), 3);
+  return {Failure::ended, last_words.empty() ? ending : fmt::format("{}: {}", ending, last_words)};
+}
+
+Resident::Reply Resident::exchange(const std::string& line, Seconds timeout) {
+  constexpr size_t kLongestReply = 16 << 20;
+  if (pid_ == 0 || !socket_) return {Failure::ended, "an earlier failure"};
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
+  const std::string request = line + '\n';
+  send(socket_->get(), request.data(), request.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+  kill(-pid_, SIGCONT);
+
+  std::string reply;
+  while (!reply.ends_with('\n')) {
+    const double left = Seconds(deadline - std::chrono::steady_clock::now()).count();
+    pollfd waiting{socket_->get(), POLLIN, 0};
+    if (poll(&waiting, 1, static_cast<int>(std::clamp(1000 * left, 0.0, 1e9))) == 0) {
+      ended();
+      return {Failure::timed_out, ""};
+    }
+    std::array<char, 4096> chunk{};
+    const ssize_t n = recv(socket_->get(), chunk.data(), chunk.size(), MSG_DONTWAIT);
+    if (n < 0 && (errno == EINTR || errno == EAGAIN)) continue;
+    if (n <= 0 || reply.size() > kLongestReply) return ended();
+    reply.append(chunk.data(), n);
+  }
+  // A thread pool spins for a while after its work, which would disturb the next arm.
+  kill(-pid_, SIGSTOP);
+  siginfo_t ignored{};
+  waitid(P_PID, pid_, &ignored, WSTOPPED | WEXITED | WNOWAIT);
+  return {Failure::none, reply};
+}
+
+}  // namespace inferlab::lab

@@ -1,0 +1,75 @@
+// Child processes. Each is killed if the lab dies, however it dies.
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "results-schema/cell.h"
+
+namespace inferlab::lab {
+
+using Seconds = std::chrono::duration<double>;
+
+class Descriptor {
+ public:
+  // Throws the current errno if `fd` is negative.
+  Descriptor(int fd, std::string_view what);
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor();
+
+  [[nodiscard]] int get() const { return fd_; }
+
+ private:
+  int fd_;
+};
+
+struct Command {
+  std::vector<std::string> words;
+  Settings environment = {};  // on top of the lab's
+  std::filesystem::path folder = {};
+};
+
+struct Finished {
+  bool ok;
+  std::string ending;  // "exit code 1", "signal 11 (Segmentation fault)"
+  std::string out;
+  std::string err;
+};
+
+Finished run_to_end(const Command& command);
+
+// The last lines of a program's output.
+std::string tail(std::string_view text, size_t lines);
+
+// A process, in a group of its own, that exchanges lines with the lab and is stopped between exchanges.
+class Resident {
+ public:
+  explicit Resident(const Command& command);
+  Resident(const Resident&) = delete;
+  Resident& operator=(const Resident&) = delete;
+  ~Resident();
+
+  enum class Failure : uint8_t { none, ended, timed_out };
+  struct Reply {
+    Failure failure;
+    std::string text;  // the line, or how the process ended
+  };
+
+  Reply exchange(const std::string& line, Seconds timeout);
+  [[nodiscard]] pid_t pid() const { return pid_; }
+
+ private:
+  Reply ended();
+
+  Descriptor errors_;
+  std::optional<Descriptor> socket_;
+  pid_t pid_ = 0;
+};
+
+}  // namespace inferlab::lab

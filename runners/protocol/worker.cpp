@@ -1,0 +1,132 @@
+#include "runners/protocol/worker.h"
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include <fstream>
+#include <set>
+#include <sstream>
+
+#include "runners/protocol/names.h"
+
+namespace inferlab::lab {
+namespace {
+
+using nlohmann::json;
+
+void require(bool condition, const char* problem) {
+  if (!condition) throw std::invalid_argument(problem);
+}
+
+class ProcessWorker final : public Worker {
+ public:
+  ProcessWorker(const Command& command, Seconds timeout) : process_(command), timeout_(timeout) {}
+
+  Listing list() override {
+    return ask({{"op", "list"}}, [&](const json& reply) {
+      if (const int version = reply.at("protocol"); version > kProtocolVersion) {
+        throw WorkerFailure(
+            Status::failed,
+            fmt::format("the worker speaks protocol {}, and this lab only up to {}; upgrade the lab", version,
+                        kProtocolVersion));
+      }
+      return Listing{reply.value("compiler", ""), reply.value("flags", ""),
+                     reply.value("offers", decltype(Listing::offers){}), mapped_files()};
+    });
+  }
+
+  Prepared prepare(const Cell& cell, const Input& input) override {
+    return ask({{"op", "prepare"}, {"cell", cell.axes()}, {"input", input.path.string()}},
+               [&](const json& reply) {
+                 const json& w = reply.at("workload");
+                 const Workload workload{w.at("version"),
+                                         input.hash,
+                                         w.at("work"),
+                                         w.at("unit"),
+                                         w.value("flops", 0.0),
+                                         w.value("bytes", 0.0),
+                                         w.value("kinds", std::vector<int>{0})};
+                 require(workload.work > 0 && !workload.kinds.empty(), "a pass must have work and slices");
+                 return Prepared{workload, reply.value("settings", Settings{})};
+               });
+  }
+
+  double slice(size_t index) override {
+    return ask({{"op", "slice"}, {"index", index}}, [](const json& reply) {
+      const double seconds = reply.at("seconds");
+      require(seconds >= 1e-12 && seconds <= 1e9, "a slice must take some time");
+      return seconds;
+    });
+  }
+
+  std::vector<Route> profile(size_t index) override try {
+    return ask({{"op", "profile"}, {"index", index}}, [](const json& reply) {
+      std::vector<Route> routes;
+      for (const json& r : reply.at("routes")) {
+        routes.push_back({r.at("op"), r.value("type", ""), r.value("rows", 0), r.value("cols", 0),
+                          r.value("batch", 0), r.at("kernel"), r.value("reason", ""), r.value("calls", 1),
+                          r.at("seconds")});
+      }
+      return routes;
+    });
+  } catch (const WorkerFailure& failure) {
+    if (failure.status != Status::unsupported) throw;
+    return {};
+  }
+
+  // The tenth field after the program's name, which may itself hold spaces.
+  int64_t major_faults() override {
+    std::string line;
+    std::getline(std::ifstream(fmt::format("/proc/{}/stat", process_.pid())), line);
+    std::istringstream fields(line.substr(line.rfind(')') + 1));
+    std::string skipped;
+    for (int i = 0; i < 9; ++i) fields >> skipped;
+    int64_t faults = 0;
+    fields >> faults;
+    return faults;
+  }
+
+ private:
+  template <class Read>
+  std::invoke_result_t<Read, json> ask(const json& request, const Read& read) {
+    const std::string op = request.at("op");
+    const auto [failure, text] = process_.exchange(request.dump(), timeout_);
+    if (failure == Resident::Failure::timed_out) {
+      throw WorkerFailure(Status::hung,
+                          fmt::format("no answer to \"{}\" within {:g} s", op, timeout_.count()));
+    }
+    if (failure == Resident::Failure::ended)
+      throw WorkerFailure(Status::failed, "the worker ended with " + text);
+    try {
+      const json reply = json::parse(text);
+      if (reply.contains("unsupported")) throw WorkerFailure(Status::unsupported, reply["unsupported"]);
+      if (reply.contains("error")) throw WorkerFailure(Status::failed, reply["error"]);
+      return read(reply);
+    } catch (const WorkerFailure&) {
+      throw;
+    } catch (const std::exception& error) {
+      throw WorkerFailure(Status::failed,
+                          fmt::format("a bad answer to \"{}\" ({}): {}", op, error.what(), tail(text, 1)));
+    }
+  }
+
+  [[nodiscard]] std::vector<std::filesystem::path> mapped_files() const {
+    std::set<std::string> files;
+    std::ifstream maps(fmt::format("/proc/{}/maps", process_.pid()));
+    for (std::string line; std::getline(maps, line);) {
+      if (const size_t path = line.find('/'); path != std::string::npos) files.insert(line.substr(path));
+    }
+    return {files.begin(), files.end()};
+  }
+
+  Resident process_;
+  Seconds timeout_;
+};
+
+}  // namespace
+
+std::unique_ptr<Worker> start_worker(const Command& command, Seconds timeout) {
+  return std::make_unique<ProcessWorker>(command, timeout);
+}
+
+}  // namespace inferlab::lab

@@ -1,0 +1,127 @@
+#include "runners/protocol/worker.h"
+
+#include <fmt/format.h>
+
+#include <csignal>
+
+#include "ci/testing.h"
+#include "runners/choices.h"
+#include "runners/generator.h"
+#include "runners/protocol/names.h"
+
+namespace inferlab::lab {
+namespace {
+
+using testing::Contains;
+using testing::Field;
+using testing::HasSubstr;
+
+constexpr Seconds kPatient{120};
+
+std::unique_ptr<Worker> real(const std::string& runner) {
+  return start_worker({{INFERLAB_BIN "/lab-worker-" + runner}}, kPatient);
+}
+
+std::string failure_of(const auto& request) {
+  try {
+    request();
+  } catch (const WorkerFailure& failure) {
+    return fmt::format("{}: {}", name(failure.status), failure.what());
+  }
+  return "none";
+}
+
+std::string slice_failure(const std::string& script, Seconds timeout = kPatient) {
+  return failure_of([&] { start_worker({{"sh", "-c", "read line; " + script}}, timeout)->slice(0); });
+}
+
+TEST(Worker, TurnsEveryKindOfMisbehaviourIntoAResult) {
+  EXPECT_EQ(slice_failure("echo '{\"seconds\": 1}'; read line"), "none");
+  EXPECT_THAT(slice_failure("echo dying >&2; kill -SEGV $$"),
+              HasSubstr("failed: the worker ended with signal 11 (Segmentation fault): dying"));
+  EXPECT_THAT(slice_failure("exit 3"), HasSubstr("exit code 3"));
+  EXPECT_THAT(slice_failure("echo hello"), HasSubstr("failed: a bad answer"));
+  EXPECT_THAT(slice_failure("echo '{\"seconds\": 0}'"), HasSubstr("must take some time"));
+  EXPECT_EQ(slice_failure("echo '{\"error\": \"no memory\"}'"), "failed: no memory");
+  EXPECT_THAT(slice_failure("read never", Seconds(0.05)), HasSubstr("hung: no answer"));
+  EXPECT_THAT(failure_of([] { start_worker({{"/no/such/program"}}, kPatient)->list(); }),
+              HasSubstr("cannot run /no/such/program"));
+  EXPECT_THAT(failure_of([] { start_worker({{"echo", R"({"protocol": 99})"}}, kPatient)->list(); }),
+              HasSubstr("upgrade the lab"));
+}
+
+TEST(Resident, IsStoppedBetweenExchangesAndGoneAfterwards) {
+  pid_t pid = 0;
+  {
+    Resident cat({{"cat"}});
+    pid = cat.pid();
+    for (const std::string line : {"one", "two"}) {
+      EXPECT_EQ(cat.exchange(line, kPatient).text, line + "\n");
+      EXPECT_THAT(contents(fmt::format("/proc/{}/stat", pid)), HasSubstr(") T "));
+    }
+  }
+  EXPECT_NE(kill(pid, 0), 0);
+}
+
+TEST(EngineWorker, SlicesAPromptByLayerAndGenerationByToken) {
+  const TempFolder folder;
+  const Input input = Generator(INFERLAB_BIN "/lab-engine", folder.path).synthesize("toy", "q4_k_m");
+  const auto worker = real("engine");
+  const auto prepare = [&](const std::string& test) {
+    return worker->prepare(Cell({{"model", "toy"}, {"test", test}, {"threads", "1"}}), input);
+  };
+  const Worker::Prepared prompt = prepare("pp600@d10");
+  EXPECT_THAT(prompt.workload.kinds, testing::ElementsAre(0, 1, 2, 3));
+  EXPECT_EQ(prompt.workload.work, 600);
+  EXPECT_EQ(prompt.workload.inputs, input.hash);
+  EXPECT_EQ(prompt.settings.at("threads"), "1");
+  for (size_t i = 0; i < 6; ++i) EXPECT_GT(worker->slice(i % 4), 0);
+  EXPECT_THAT(worker->profile(2), Contains(Field(&Route::batch, 88)));
+  EXPECT_EQ(prepare("tg3").workload.kinds.size(), 3);
+  EXPECT_THAT(worker->profile(0), Contains(Field(&Route::kernel, HasSubstr("q6_k"))));
+}
+
+TEST(EngineWorker, NeverTakesAnAxisAsAMereLabel) {
+  const auto failure = [](const std::string& axis, const std::string& value) {
+    return failure_of(
+        [&] { real("engine")->prepare(Cell({{"model", "toy"}, {"test", "tg1"}, {axis, value}}), {}); });
+  };
+  EXPECT_THAT(failure("isa", "riscv"), HasSubstr("unsupported: this build has no riscv kernels"));
+  EXPECT_THAT(failure("backend", "cuda"), HasSubstr("unsupported: this build has no cuda"));
+  EXPECT_THAT(failure("threads", "1024"), HasSubstr("unsupported: this host has"));
+  EXPECT_THAT(failure("colour", "red"), HasSubstr("unsupported: this build cannot honour the axis colour"));
+}
+
+TEST(KernelsWorker, RunsEachOperationOnTheChosenIsa) {
+  const TempFolder folder;
+  const Input input = Generator(INFERLAB_BIN "/lab-engine", folder.path).synthesize("48x512", "q4_k");
+  const auto worker = real("kernels");
+  for (const std::string kernel :
+       {"matmul-48x512", "attention-4x2x64", "rope-32x64", "rms_norm-4096", "softmax-4096"}) {
+    const Workload w =
+        worker
+            ->prepare(Cell({{"kernel", kernel}, {"type", "q4_k"}, {"isa", "scalar"}, {"test", "n3@d9"}}),
+                      input)
+            .workload;
+    const Route route = worker->profile(0).at(0);
+    EXPECT_THAT(kernel, testing::StartsWith(route.op));
+    EXPECT_THAT(route.kernel, testing::EndsWith(".scalar"));
+    EXPECT_TRUE(route.op != "matmul" || w.flops == static_cast<double>(route.calls) * 2 * 48 * 512 * 3);
+  }
+}
+
+RC_GTEST_PROP(TestName, ReadsWhatItWrites, (uint16_t tokens, uint16_t depth)) {
+  const TestName test = TestName::parse(fmt::format("tg{} @ d{}", tokens + 1, depth)).value_or(TestName{});
+  RC_ASSERT(test.tokens == tokens + 1U && test.depth == depth);
+  RC_ASSERT(TestName::parse(test.text()).value_or(TestName{}).text() == test.text());
+}
+
+TEST(Choices, SuggestsTheNearestNameOnlyIfItIsNear) {
+  const std::vector<std::string> choices{"q4_k", "q4_k_m", "origin/master"};
+  EXPECT_THAT(unknown_name("type", "Q4_KM", choices), HasSubstr("did you mean \"q4_k"));
+  EXPECT_THAT(unknown_name("revision", "master", choices), HasSubstr("did you mean \"origin/master\""));
+  EXPECT_THAT(unknown_name("type", "banana", choices), testing::Not(HasSubstr("did you mean")));
+}
+
+}  // namespace
+}  // namespace inferlab::lab

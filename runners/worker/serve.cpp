@@ -1,0 +1,167 @@
+#include "runners/worker/serve.h"
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <iostream>
+#include <set>
+
+#include "engine/backend/cores.h"
+
+namespace inferlab::worker {
+namespace {
+
+using nlohmann::json;
+
+// Empty when cells can use the ISA.
+std::string obstacle(const kernels::IsaInfo& info) {
+  if (!info.on_this_host()) return fmt::format("this host lacks {}", info.name);
+  return kernels::is_built(info.isa) ? "" : fmt::format("this build has no {} kernels", info.name);
+}
+
+json list() {
+  json offers{{"isa", json::array()}, {"backend", json::array()}};
+  for (const kernels::IsaInfo& info : kernels::isas()) {
+    if (obstacle(info).empty()) offers["isa"].push_back(info.name);
+  }
+  for (const engine::BackendInfo& info : engine::backends()) {
+    if (info.make != nullptr) offers["backend"].push_back(info.name);
+  }
+  return {{"protocol", kProtocolVersion},
+          {"compiler", INFERLAB_COMPILER},
+          {"flags", INFERLAB_FLAGS},
+          {"offers", offers}};
+}
+
+std::unique_ptr<engine::Backend> backend_for(const json& cell) {
+  engine::BackendOptions options;
+  if (const std::string isa = cell.value("isa", ""); !isa.empty()) {
+    const auto info = std::ranges::find(kernels::isas(), isa, &kernels::IsaInfo::name);
+    if (info == kernels::isas().end()) throw Unsupported(fmt::format("this build has no {} kernels", isa));
+    if (const std::string why = obstacle(*info); !why.empty()) throw Unsupported(why);
+    options.isa_cap = info->isa;
+  }
+  options.threads = std::stoul(cell.value("threads", "0"));
+  if (const size_t cpus = engine::usable_cores().cpus.size(); options.threads > cpus) {
+    throw Unsupported(fmt::format("this host has {} CPUs for {} threads", cpus, options.threads));
+  }
+  const std::string name = cell.value("backend", "cpu");
+  const auto info = std::ranges::find(engine::backends(), name, &engine::BackendInfo::name);
+  if (info == engine::backends().end() || info->make == nullptr)
+    throw Unsupported(fmt::format("this build has no {} back end", name));
+  return info->make(options);
+}
+
+class Server {
+ public:
+  Server(std::string subject_axis, std::function<JobMaker(engine::Backend&)> attach)
+      : subject_axis_(std::move(subject_axis)), attach_(std::move(attach)) {}
+
+  json answer(const json& request) {
+    const std::string op = request.at("op");
+    if (op == "list") return list();
+    if (op == "prepare") return prepare(request.at("cell"), request.value("input", ""));
+    if (op == "slice") return {{"seconds", slice(request.at("index"), nullptr)}};
+    if (op == "profile") return profile(request.at("index"));
+    throw Unsupported("this worker does not know the request " + op);
+  }
+
+ private:
+  json prepare(json cell, const std::string& input) {
+    job_.reset();
+    const std::set<std::string> known{"runner", subject_axis_, "type", "isa", "backend", "threads", "test"};
+    for (const auto& [axis, value] : cell.items()) {
+      if (!known.contains(axis)) throw Unsupported("this build cannot honour the axis " + axis);
+    }
+    const std::optional<TestName> test = TestName::parse(cell.at("test"));
+    if (!test) throw Unsupported("this build does not know the test " + cell.at("test").dump());
+    // Cells that differ only in their test share the back end and whatever is loaded on it.
+    cell["test"] = input;
+    if (cell != attached_) {
+      attached_ = nullptr;
+      make_job_ = nullptr;
+      backend_.reset();
+      backend_ = backend_for(cell);
+      make_job_ = attach_(*backend_);
+      attached_ = cell;
+    }
+    job_ = make_job_({cell.at(subject_axis_), cell.value("type", ""), *test, input});
+    return {{"workload",
+             {{"version", job_->version},
+              {"work", job_->work},
+              {"unit", job_->unit},
+              {"flops", job_->flops},
+              {"bytes", job_->bytes},
+              {"kinds", job_->kinds}}},
+            {"settings", backend_->settings()}};
+  }
+
+  double slice(size_t index, std::vector<engine::OpRecord>* records) {
+    if (!job_ || index >= job_->kinds.size())
+      throw std::runtime_error("there is no such slice; prepare a cell first");
+    job_->before_slice(index);
+    backend_->wake();
+    backend_->profile_into(records);
+    const auto start = std::chrono::steady_clock::now();
+    job_->slice(index);
+    backend_->synchronize();
+    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+    backend_->profile_into(nullptr);
+    return time.count();
+  }
+
+  json profile(size_t index) {
+    records_.clear();
+    slice(index, &records_);
+    std::map<std::tuple<std::string, size_t, size_t, size_t>, json> routes;
+    for (const engine::OpRecord& r : records_) {
+      json& route = routes[{r.kernel, r.shape.rows, r.shape.cols, r.shape.batch}];
+      if (route.is_null()) {
+        route = {
+            {"op", name(r.op)},       {"type", r.type},     {"rows", r.shape.rows}, {"cols", r.shape.cols},
+            {"batch", r.shape.batch}, {"kernel", r.kernel}, {"reason", r.reason},   {"calls", 0},
+            {"seconds", 0.0}};
+      }
+      route["calls"] = route["calls"].get<int>() + 1;
+      route["seconds"] = route["seconds"].get<double>() + 1e-9 * static_cast<double>(r.nanoseconds);
+    }
+    json reply{{"routes", json::array()}};
+    for (auto& [key, route] : routes) reply["routes"].push_back(std::move(route));
+    return reply;
+  }
+
+  std::string subject_axis_;
+  std::function<JobMaker(engine::Backend&)> attach_;
+  json attached_;
+  std::unique_ptr<engine::Backend> backend_;
+  JobMaker make_job_;
+  std::unique_ptr<Job> job_;
+  std::vector<engine::OpRecord> records_;
+};
+
+}  // namespace
+
+int serve(const std::string& subject_axis, const std::function<JobMaker(engine::Backend&)>& attach) {
+  // Replies get a descriptor of their own, so that a stray print in the code under test cannot corrupt them.
+  std::FILE* replies = fdopen(dup(STDOUT_FILENO), "w");
+  if (replies == nullptr || dup2(STDERR_FILENO, STDOUT_FILENO) < 0) return 2;
+  Server server(subject_axis, attach);
+  for (std::string line; std::getline(std::cin, line);) {
+    json reply;
+    try {
+      reply = server.answer(json::parse(line));
+    } catch (const Unsupported& reason) {
+      reply = {{"unsupported", reason.what()}};
+    } catch (const std::exception& error) {
+      reply = {{"error", error.what()}};
+    }
+    fmt::print(replies, "{}\n", reply.dump(-1, ' ', false, json::error_handler_t::replace));
+    if (std::fflush(replies) != 0) return 2;
+  }
+  return 0;
+}
+
+}  // namespace inferlab::worker
