@@ -30,6 +30,8 @@ function(add_isa name architecture cpu_flag)
     INFERLAB_SIMD=${name} INFERLAB_SIMD_HEADER="kernels/simd/${name}.h")
   target_sources(kernels PRIVATE $<TARGET_OBJECTS:kernels-${name}>)
   set(each_isa "${each_isa} X(${name})" PARENT_SCOPE)
+  list(JOIN ARGN " " flags)
+  set_property(GLOBAL APPEND_STRING PROPERTY INFERLAB_ISA_FLAGS " [${name}: ${flags}]")
   if(BUILD_TESTING AND NOT CMAKE_CXX_FLAGS MATCHES sanitize)
     add_test(NAME IsaSymbols.${name}
       COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check/isa_symbols_test.sh ${name} $<TARGET_OBJECTS:kernels-${name}>)

@@ -21,7 +21,7 @@ RC_GTEST_PROP(ThreadPool, CoversEachIndexOnce, (uint8_t count)) {
     });
   }
   RC_ASSERT(!too_large);
-  RC_ASSERT(std::ranges::count(visits, 3) == count);
+  RC_ASSERT(std::ranges::all_of(visits, [](const auto& n) { return n == 3; }));
 }
 
 size_t allowed_cpus() {

@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <numbers>
 
 #include "engine/convert/source.h"

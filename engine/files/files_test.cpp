@@ -1,4 +1,3 @@
-#include <rapidcheck/gtest.h>
 
 #include "ci/testing.h"
 #include "engine/files/gguf.h"

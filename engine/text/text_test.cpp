@@ -1,4 +1,3 @@
-#include <rapidcheck/gtest.h>
 
 #include <cmath>
 

@@ -1,0 +1,40 @@
+find_package(tomlplusplus REQUIRED)
+find_package(Boost 1.74 REQUIRED CONFIG)
+
+inferlab_embed(built_in.inc matrix/built_in.toml)
+
+add_library(lab-core STATIC
+  builds/builder.cpp
+  builds/git.cpp
+  builds/side.cpp
+  explain/causes.cpp
+  hash.cpp
+  host/conditions.cpp
+  host/host.cpp
+  matrix/config.cpp
+  matrix/matrix.cpp
+  measure/crew.cpp
+  measure/progress.cpp
+  measure/schedule.cpp
+  report/json.cpp
+  report/markdown.cpp
+  report/report.cpp
+  report/summary.cpp
+  report/terminal.cpp
+  report/text.cpp
+  stats/judge.cpp
+  stats/rule.cpp)
+target_include_directories(lab-core PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_definitions(lab-core PUBLIC INFERLAB_VERSION="${PROJECT_VERSION}")
+target_link_libraries(lab-core
+  PUBLIC runners nlohmann_json::nlohmann_json
+  PRIVATE tomlplusplus::tomlplusplus Boost::headers PkgConfig::hwloc PkgConfig::xxhash)
+
+add_executable(lab cli/cells.cpp cli/compare.cpp cli/host.cpp cli/main.cpp cli/run.cpp cli/workspace.cpp)
+target_link_libraries(lab PRIVATE lab-core CLI11::CLI11)
+add_dependencies(lab lab-engine lab-worker-engine lab-worker-kernels)
+
+inferlab_test(lab-test
+  SOURCES cli/cli_test.cpp host/host_test.cpp matrix/matrix_test.cpp measure/schedule_test.cpp
+          report/report_test.cpp stats/stats_test.cpp
+  LINK lab-core)

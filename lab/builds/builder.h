@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+
+#include "lab/builds/side.h"
+#include "results-schema/error.h"
+#include "runners/runner.h"
+
+namespace inferlab::lab {
+
+// A build that can be started on this host.
+struct Runnable {
+  Build build;
+  std::map<std::string, Command> workers;                  // by runner
+  std::map<std::string, std::vector<std::string>> offers;  // by axis
+
+  // Throws WorkerFailure if the build has no worker for the cell's runner.
+  [[nodiscard]] std::unique_ptr<Worker> start(const Cell& cell, Seconds timeout) const;
+};
+
+struct BuildFailure : Error {
+  using Error::Error;
+};
+
+// Builds revisions away from the user's checkout, and keeps the results by the content of their source.
+struct Builder {
+  std::filesystem::path cache;
+  const Repository* repository;
+  std::map<std::string, std::string> variants;
+  Seconds timeout;
+  std::function<void(const std::string&)> announce;
+
+  [[nodiscard]] bool can_build(const Side& side) const;
+  // Throws BuildFailure, with the part of the log that shows why.
+  [[nodiscard]] Runnable build(const Side& side) const;
+};
+
+}  // namespace inferlab::lab

@@ -1,0 +1,217 @@
+// The lab as users run it. Scratch repositories "build" a worker script that reports made-up times, so no
+// verdict here depends on a clock.
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "ci/testing.h"
+#include "runners/protocol/process.h"
+
+namespace inferlab::lab {
+namespace {
+
+using nlohmann::json;
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::StartsWith;
+
+std::string worker_script(const std::string& seconds, const std::string& kernel = "gemv") {
+  return fmt::format(R"(#!/bin/sh
+while read -r line; do case $line in
+  *'"list"'*) echo '{{"protocol": 1, "offers": {{"isa": ["scalar"]}}}}' ;;
+  *cuda*) echo '{{"unsupported": "no device"}}' ;;
+  *'"prepare"'*) echo '{{"workload": {{"version": 1, "work": 1, "unit": "t/s"}}}}' ;;
+  *'"slice"'*) s={0}; echo "{{\"seconds\": $s}}" ;;
+  *) echo '{{"routes": [{{"op": "matmul", "kernel": "{1}", "seconds": '$s'}}]}}' ;;
+esac; done
+)",
+                     seconds, kernel);
+}
+
+class Cli : public testing::Test {
+ protected:
+  Cli() {
+    folder_.write("repo/lab.toml", R"(
+      [build]
+      command = 'echo >> "$LAB_CACHE/count"; install -D worker "$LAB_BUILD/bin/lab-worker-engine"'
+      variants.slow = 'sed -i s/0.5/0.7/ worker; install -D worker "$LAB_BUILD/bin/lab-worker-engine"'
+      [matrix]
+      model = "toy:1"
+      type = "q4_0"
+      test = "tg1"
+      include = { backend = "cuda" })");
+    shell("git init -q -b master . && git config user.name test && git config user.email test@example.com");
+    commit(worker_script("0.5"));
+    shell("git checkout -qb pr");
+  }
+
+  Finished shell(const std::string& command) {
+    return run_to_end({{"sh", "-c", command},
+                       {{"PATH", std::string(INFERLAB_BIN ":/usr/local/bin:/usr/bin:/bin")},
+                        {"LAB_CACHE", folder_ / "cache"},
+                        {"LAB_LOCK", folder_ / "lock"},
+                        {"GIT_CONFIG_GLOBAL", "/dev/null"}},
+                       folder_ / "repo"});
+  }
+
+  void commit(const std::string& worker) {
+    folder_.write("repo/worker", worker);
+    ASSERT_TRUE(shell("git add . && git commit -qm change").ok);
+  }
+
+  // "EXIT CODE: standard output, then the error if there was one"
+  std::string lab(const std::string& arguments) {
+    const Finished result = shell("lab " + arguments + " --quiet");
+    return fmt::format("{}: {}{}", result.ending.substr(result.ending.rfind(' ') + 1), result.out,
+                       result.err);
+  }
+
+  json lab_json(const std::string& arguments) {
+    return json::parse(shell("lab " + arguments + " --format json").out);
+  }
+  size_t builds() { return contents(folder_ / "cache/count").size(); }
+
+  TempFolder folder_;
+};
+
+TEST_F(Cli, GateBlocksASlowerRouteAndNamesIt) {
+  commit(worker_script("1.0", "gemm"));
+  const std::string blocked = lab("gate master..pr");
+  EXPECT_THAT(blocked, AllOf(StartsWith("1: BLOCKED  1 of 2 cells slower, 1 unsupported"),
+                             HasSubstr("route changed, gemv -> gemm")));
+  EXPECT_THAT(lab("compare master..pr"), StartsWith("0: REGRESSED"));
+  EXPECT_THAT(lab("gate pr master"), StartsWith("0: IMPROVED"));
+  EXPECT_THAT(lab("gate master..pr --threshold 200%"), StartsWith("0: PASS"));
+  const size_t again = blocked.find("again: lab ") + 11;
+  EXPECT_THAT(lab(blocked.substr(again, blocked.find('\n', again) - again)),
+              StartsWith("0: REGRESSED  1 of 1 cell"));
+  EXPECT_EQ(builds(), 2);
+}
+
+TEST_F(Cli, ARangeStartsAtTheMergeBase) {
+  commit(worker_script("0.5") + "# a comment\n");
+  shell("git checkout -q master");
+  commit(worker_script("0.25"));
+  EXPECT_THAT(lab("gate master..pr"), AllOf(StartsWith("0: PASS"), HasSubstr("merge base with master")));
+  EXPECT_THAT(lab("gate master pr"), StartsWith("1: BLOCKED"));
+}
+
+TEST_F(Cli, UncommittedWorkCanBeTheHeadAndTheCheckoutIsUntouched) {
+  folder_.write("repo/worker", worker_script("1.0"));
+  folder_.write("repo/untracked", "new");
+  const std::string state =
+      "git status --porcelain; find .git -type f ! -name index | sort | xargs cksum; git ls-files -s";
+  const std::string before = shell(state).out;
+  EXPECT_THAT(lab("gate master"), AllOf(StartsWith("1: BLOCKED"), HasSubstr("with uncommitted changes")));
+  EXPECT_THAT(lab("gate master..HEAD"), StartsWith("0: PASS"));
+  EXPECT_EQ(shell(state).out, before);
+}
+
+TEST_F(Cli, ComparesVariantsAndPrograms) {
+  EXPECT_THAT(lab("gate master master#slow"), AllOf(StartsWith("1: BLOCKED"), HasSubstr("40.0% slower")));
+  folder_.write("repo/other", worker_script("1.0"));
+  shell("chmod +x other");
+  EXPECT_THAT(lab("gate master ./other"), StartsWith("1: BLOCKED"));
+}
+
+TEST_F(Cli, CrashesHangsAndLostCellsBlockAndAShortBudgetIsInconclusive) {
+  commit(worker_script("$(kill -SEGV $$)"));
+  EXPECT_THAT(lab("gate master..pr"),
+              AllOf(StartsWith("1: BLOCKED  1 of 2 cells failed"), HasSubstr("signal 11")));
+  commit(worker_script("$(sleep 600)"));
+  EXPECT_THAT(lab("gate master..pr --timeout 2s"), StartsWith("1: BLOCKED  1 of 2 cells hung"));
+  commit("#!/bin/sh\nwhile read -r line; do echo '{\"unsupported\": \"gone\"}'; done");
+  EXPECT_THAT(lab("gate master..pr"), StartsWith("1: BLOCKED  1 of 2 cells missing"));
+  commit(worker_script("0.5$(sleep 0.2)"));
+  EXPECT_THAT(lab("gate master..pr --budget 0.3s --only cpu"), StartsWith("3: INCONCLUSIVE"));
+}
+
+TEST_F(Cli, ASecondRunIsJudgedAgainstTheFirst) {
+  const json first = lab_json("run --matrix");
+  EXPECT_FALSE(first.contains("verdict"));
+  EXPECT_EQ(first["cells"][0]["value"], 2);
+  EXPECT_EQ(first["cells"][1]["verdict"], "unsupported");
+  const json second = lab_json("run --matrix");
+  EXPECT_EQ(second["verdict"], "pass");
+  EXPECT_EQ(second["cells"][0]["paired"], false);
+
+  commit(worker_script("0.55"));
+  const json third = lab_json("run --matrix");
+  EXPECT_EQ(third["verdict"], "regressed");
+  EXPECT_EQ(third["cells"][0]["paired"], true);
+  // The baseline stays on the main branch.
+  EXPECT_THAT(lab("run --matrix"), StartsWith("0: REGRESSED"));
+  EXPECT_THAT(lab("run --matrix --baseline pr"), StartsWith("0: PASS"));
+
+  const auto id = [](const json& report) {
+    return report["hosts"][0]["run"]["id"].get<std::string>().substr(0, 8);
+  };
+  EXPECT_NEAR(lab_json("compare " + id(first) + " " + id(third))["cells"][0]["slowdown"], 0.1, 1e-6);
+  EXPECT_THAT(lab("gate master..pr --stored"), StartsWith("1: BLOCKED"));
+}
+
+TEST_F(Cli, ShowsOtherHostsFromTheStoreAndNeverComparesAcrossThem) {
+  commit(worker_script("1.0"));
+  ASSERT_FALSE(shell("HWLOC_SYNTHETIC='core:64 pu:1' lab gate master..pr").ok);
+  EXPECT_THAT(lab("compare master..pr --stored"), HasSubstr("64 cores"));
+  EXPECT_FALSE(lab_json("run --matrix").contains("verdict"));
+  EXPECT_THAT(lab("gate master..pr"), StartsWith("1: BLOCKED  2 of 4 cells slower on 2 of 2 hosts"));
+}
+
+TEST_F(Cli, BadInputExitsWithTwoAndLeavesTheStoreAlone) {
+  lab("run --matrix");
+  const std::string stored = contents(folder_ / "repo/.lab/results.db");
+  ASSERT_FALSE(stored.empty());
+  shell("lab-engine synth toy -o ../whole.gguf && head -c 100000 ../whole.gguf > ../cut.gguf");
+  folder_.write("bad.toml", "[matrix]\nmodle = 'toy'");
+  folder_.write("strict.toml", "require.isa = 'avx512'");
+  shell("git rm -q worker && git commit -qm 'lose the source'");
+  const auto refused = [](const std::string& cause) { return AllOf(StartsWith("2: "), HasSubstr(cause)); };
+  EXPECT_THAT(lab("run -m ../cut.gguf"), refused("cut.gguf: the file is truncated"));
+  EXPECT_THAT(lab("run -m lab.toml"), refused("not a GGUF file"));
+  EXPECT_THAT(lab("run --matrix ../bad.toml"),
+              refused("bad.toml:2: unknown key \"modle\"; did you mean \"model\"?"));
+  EXPECT_THAT(lab("run --matrix --isa axv2"), refused("did you mean \"avx2\"?"));
+  EXPECT_THAT(lab("run --only nothing"), refused("matches no cell"));
+  EXPECT_THAT(lab("run --treshold 5%"), refused("did you mean \"--threshold\"?"));
+  EXPECT_THAT(lab("gate mastr..pr"), refused("unknown revision \"mastr\"; did you mean \"master\"?"));
+  EXPECT_THAT(lab("gate master..pr"), refused("cannot stat 'worker'"));
+  EXPECT_THAT(lab("gate master master --matrix ../strict.toml"), refused("requires the isa avx512"));
+  EXPECT_THAT(lab("gate master..pr --stored"), refused("no host has stored results"));
+  EXPECT_TRUE(contents(folder_ / "repo/.lab/results.db") == stored);
+}
+
+TEST_F(Cli, ExplainsAShallowClone) {
+  commit(worker_script("1.0"));
+  const Finished result = shell(
+      "git clone -q --depth 1 --no-single-branch file://$PWD ../shallow && cd ../shallow && lab gate "
+      "origin/master..origin/pr");
+  EXPECT_EQ(result.ending, "exit code 2");
+  EXPECT_THAT(result.err, HasSubstr("no merge base in this shallow clone. Run `git fetch --unshallow`"));
+}
+
+TEST_F(Cli, MeasuresTheRealEngineWithLlamaBenchsFlags) {
+  const json report =
+      json::parse(shell("cd .. && lab-engine synth toy -o real.gguf >&2 && "
+                        "lab run -m real.gguf -p 4,0 -n 2 -d 0,16 -t 1 --isa auto,scalar -r 1 --format json")
+                      .out);
+  ASSERT_EQ(report["cells"].size(), 8);
+  const json& last = report["cells"].back();
+  EXPECT_EQ(last["id"], "engine/real/stored/scalar/cpu/t1/tg2@d16");
+  EXPECT_GT(last["value"], 0);
+  EXPECT_THAT(last["routes"].dump(), HasSubstr("matmul.q4_k.scalar"));
+  EXPECT_EQ(lab_json("host")["id"], report["hosts"][0]["id"]);
+}
+
+TEST_F(Cli, TheEngineGeneratesTheSameTextFromTheSameSeed) {
+  shell("lab-engine synth toy -o m.gguf");
+  const auto text = [&](const std::string& flags) {
+    return shell("lab-engine generate -m m.gguf -p abc -n 12 --ignore-eos " + flags).out;
+  };
+  EXPECT_THAT(text("-s 1"), StartsWith("abc"));
+  EXPECT_EQ(text("-s 1 -t 1"), text("-s 1 -t 2"));
+  EXPECT_NE(text("-s 1"), text("-s 2"));
+  EXPECT_EQ(shell("lab-engine generate -m lab.toml -p a").ending, "exit code 2");
+}
+
+}  // namespace
+}  // namespace inferlab::lab

@@ -1,0 +1,156 @@
+// lab compare and lab gate: two sides, on this host and on every other that has results for both.
+#include <algorithm>
+
+#include "lab/cli/cells.h"
+#include "lab/cli/workspace.h"
+#include "results-schema/error.h"
+
+namespace inferlab::lab {
+namespace {
+
+// A side as it appears among one host's results.
+struct Presence {
+  std::optional<Build> build;
+  std::string run;  // empty: any
+
+  [[nodiscard]] Question::Selector selector() const {
+    return [id = build ? build->id : "", only = run](const Round& round, const Arm& arm) {
+      return arm.build == id && (only.empty() || round.run == only);
+    };
+  }
+};
+
+// Of several builds from one source, the one measured last.
+Presence find_on(const Workspace& workspace, const Host& host, const Side& side,
+                 const std::optional<Runnable>& built) {
+  Presence presence{{}, side.run};
+  const Store* store = workspace.store();
+  if (store == nullptr || (!side.run.empty() && store->run(side.run).value_or(Run{}).host != host.id))
+    return presence;
+  const std::optional<std::string> id = !side.run.empty() ? store->head_of(side.run)
+                                        : built           ? std::optional(built->build.id)
+                                                          : std::nullopt;
+  for (const Build& build : store->builds(host.id)) {
+    if (!presence.build && (side.is_source_of(build) || build.id == id)) presence.build = build;
+  }
+  return presence;
+}
+
+struct Pairing {
+  Host host;
+  Presence base, head;
+  std::vector<Round> rounds;
+  Question question;
+
+  Pairing(const Workspace& workspace, Host where, Presence first, Presence second, bool fresh)
+      : host(std::move(where)),
+        base(std::move(first)),
+        head(std::move(second)),
+        question(workspace.question(host)) {
+    const Build a = base.build.value_or(Build{});
+    const Build b = head.build.value_or(Build{});
+    if (!fresh) rounds = workspace.stored_rounds(host, {a.id, b.id});
+    question.base = base.selector();
+    question.head = head.selector();
+    question.same_binary = a.binary_hash == b.binary_hash;
+  }
+
+  [[nodiscard]] HostReport report(const Workspace& workspace, std::span<const Cell> cells) const {
+    std::optional<Run> run;
+    const auto latest = std::find_if(rounds.rbegin(), rounds.rend(), [&](const Round& round) {
+      return std::ranges::any_of(round.arms, [&](const Arm& arm) { return question.head(round, arm); });
+    });
+    if (latest != rounds.rend()) run = workspace.store()->run(latest->run);
+    return {host, run, base.build, head.build, judge(rounds, cells, question)};
+  }
+};
+
+class Comparer {
+ public:
+  explicit Comparer(const Options& options) : options_(&options), workspace_(options) {
+    std::tie(base_, head_) = workspace_.resolver().sides(options.sides);
+  }
+
+  int run(bool gate) {
+    // A stored run fixes the cells, and cannot be measured again.
+    const bool measuring = !options_->stored && base_.run.empty() && head_.run.empty();
+    const std::vector<Cell> cells = measuring || options_->dry_run ? workspace_.cells() : std::vector<Cell>{};
+    if (options_->dry_run) {
+      workspace_.print_cells(cells);
+      return 0;
+    }
+    Report report;
+    report.kind = gate ? Report::Kind::gate : Report::Kind::compare;
+    report.base = base_.label;
+    report.head = head_.label;
+    report.again = workspace_.again(base_, head_);
+    report.threshold = workspace_.config().threshold;
+    if (measuring) report.hosts.push_back(measure_here(cells));
+    if (!options_->fresh) add_stored_hosts(measuring, report);
+    if (report.hosts.empty())
+      throw Error("no host has stored results for both {} and {}", base_.label, head_.label);
+    if (base_.commit == head_.commit && base_.label == head_.label)
+      report.notes.emplace_back("the base and the head are the same");
+
+    workspace_.print(report);
+    if (measuring) workspace_.check_requirements(report.hosts.front().comparison);
+    const Verdict verdict = report.verdict().value_or(Verdict::pass);
+    const auto measured = [](const HostReport& host) {
+      return std::ranges::any_of(host.comparison.cells, [](const CellResult& r) { return r.head || r.base; });
+    };
+    if (!blocks(verdict) && std::ranges::none_of(report.hosts, measured))
+      throw Error("nothing could be measured");
+    return !gate ? 0 : blocks(verdict) ? 1 : verdict == Verdict::inconclusive ? 3 : 0;
+  }
+
+ private:
+  HostReport measure_here(std::span<const Cell> cells) {
+    workspace_.prepare(cells);
+    const Builder builder = workspace_.builder();
+    const Runnable base = builder.build(base_);
+    const Runnable head = builder.build(head_);
+    // Of the base alone: a head that lost a required ISA has missing cells, which block.
+    workspace_.check_requirements(base);
+    Pairing here(workspace_, workspace_.host(), {base.build, ""}, {head.build, ""}, options_->fresh);
+    here.question.same_binary = false;  // a gate passes only what it has timed
+    here.question.repeats = nullptr;
+    workspace_.scheduler(here.rounds, workspace_.config().budget)
+        .compare(workspace_.enter(base), workspace_.enter(head), cells, cells, here.question);
+    workspace_.finish();
+    return here.report(workspace_, cells);
+  }
+
+  void add_stored_hosts(bool measured_here, Report& report) {
+    if (workspace_.store() == nullptr) return;
+    // A program's identity is its hash, which takes a look at it.
+    const auto identify = [&](const Side& side) {
+      return side.path.empty() ? std::nullopt : std::optional(workspace_.builder().build(side));
+    };
+    const std::optional<Runnable> base_program = identify(base_);
+    const std::optional<Runnable> head_program = identify(head_);
+    for (const Host& host : workspace_.store()->hosts()) {
+      if (measured_here && host.id == workspace_.host().id) continue;
+      const Presence base = find_on(workspace_, host, base_, base_program);
+      const Presence head = find_on(workspace_, host, head_, head_program);
+      if (base.build && head.build) {
+        const Pairing there(workspace_, host, base, head, false);
+        std::vector<Cell> cells = cells_in(there.rounds, there.question);
+        std::erase_if(cells, [&](const Cell& cell) { return !is_chosen(*options_, cell); });
+        if (!cells.empty()) report.hosts.push_back(there.report(workspace_, cells));
+      } else if (base.build || head.build) {
+        report.notes.push_back(
+            fmt::format("{} has no results for {}", host.name, base.build ? head_.label : base_.label));
+      }
+    }
+  }
+
+  const Options* options_;
+  Workspace workspace_;
+  Side base_, head_;
+};
+
+}  // namespace
+
+int compare_command(const Options& options, bool gate) { return Comparer(options).run(gate); }
+
+}  // namespace inferlab::lab

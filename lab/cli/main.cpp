@@ -1,0 +1,144 @@
+#include <CLI/CLI.hpp>
+#include <fmt/format.h>
+
+#include "lab/cli/options.h"
+#include "lab/report/text.h"
+#include "runners/choices.h"
+
+namespace inferlab::lab {
+namespace {
+
+constexpr int kBadInput = 2;
+
+void add_format(CLI::App& command, Options& o) {
+  command.add_option("--format", o.format, "term, md or json")->capture_default_str();
+}
+
+void add_axis(CLI::App& command, Options& o, const std::string& flags, const std::string& help) {
+  const std::string name = flags.substr(flags.find("--") + 2);
+  command
+      .add_option_function<std::vector<std::string>>(
+          flags, [&o, name](const auto& values) { o.axes[name] = values; }, help)
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("LIST")
+      ->group("Cells");
+}
+
+void add_common(CLI::App& command, Options& o) {
+  add_axis(command, o, "-m,--model",
+           "GGUF files, Hugging Face folders, or generated shapes such as tinyllama");
+  add_axis(command, o, "--kernel", "Kernels such as matmul-4096x14336, in place of a model");
+  add_axis(command, o, "-p,--n-prompt", "Prompt tokens (default 512; 0 drops the test), or a kernel's batch");
+  add_axis(command, o, "-n,--n-gen", "Generated tokens (default 128; 0 drops the test)");
+  add_axis(command, o, "-d,--n-depth", "Tokens that are already in the context");
+  add_axis(command, o, "--test", "Tests by name, such as tg32@d4096");
+  add_axis(command, o, "-t,--threads", "Threads");
+  add_axis(command, o, "--type", "Weight types, such as q4_k_m");
+  add_axis(command, o, "--isa", "Instruction sets, such as avx2 or scalar");
+  add_axis(command, o, "--backend", "Back ends");
+  add_axis(command, o, "--runner", "Only the cells of these runners: engine, kernels");
+  command.add_option("--only", o.only, "Only the cells whose id matches; may be repeated")
+      ->allow_extra_args(false)
+      ->type_name("PATTERN")
+      ->group("Cells");
+  add_format(command, o);
+  command.add_option("--db", o.db, "The store (default .lab/results.db)")->type_name("FILE");
+  command.add_option("--threshold", o.threshold, "The slowdown to catch (default 5%)");
+  command.add_option("--budget", o.budget,
+                     "Time for measuring, builds aside (default 10m for paired rounds)");
+  command.add_option("--timeout", o.timeout,
+                     "A request to a worker that takes longer is a hang (default 2m)");
+  command.add_option("--variant", o.variant, "A build command from lab.toml; or write REVISION#VARIANT");
+  command.add_flag("--dry-run", o.dry_run, "List the cells, and build and measure nothing");
+  command.add_flag("-q,--quiet", o.quiet, "No progress");
+  command.add_flag("-v,--verbose", o.verbose, "List the unchanged cells too");
+}
+
+CLI::Option* add_matrix(CLI::App& command, Options& o) {
+  return command
+      .add_option("--matrix", o.matrix_file, "The matrix in FILE, else lab.toml's, else the built-in one")
+      ->type_name("FILE")
+      ->group("Cells");
+}
+
+void add_comparison(CLI::App& command, Options& o) {
+  command
+      .add_option("sides", o.sides,
+                  "BASE..HEAD, or BASE alone for uncommitted work, or two revisions, builds or runs")
+      ->expected(1, 2)
+      ->required();
+  add_matrix(command, o);
+  add_common(command, o);
+  CLI::Option* stored = command.add_flag("--stored", o.stored, "Use stored results, and measure nothing");
+  command.add_flag("--fresh", o.fresh, "Measure anew, and leave stored results out")->excludes(stored);
+}
+
+// CLI11 says only that a word was not expected.
+std::string unexpected_word(const CLI::App& app) {
+  const bool top = app.get_subcommands().empty();
+  const CLI::App& command = top ? app : *app.get_subcommands().front();
+  std::vector<std::string> choices;
+  for (const CLI::App* sub : command.get_subcommands({})) choices.push_back(sub->get_name());
+  for (const CLI::Option* option : command.get_options()) {
+    for (const std::string& name : option->get_lnames()) choices.push_back("--" + name);
+  }
+  const std::vector<std::string> extras = app.remaining(true);
+  return unknown_name(top ? "command" : "argument", extras.empty() ? "" : extras.front(), choices);
+}
+
+int run(int argc, char** argv) {
+  Options o;
+  o.command = "lab";
+  for (int i = 1; i < argc; ++i) o.command += " " + shell_word(argv[i]);
+
+  CLI::App app("Tells whether a change made an inference engine slower, where and why.", "lab");
+  app.set_version_flag("--version", "lab " INFERLAB_VERSION);
+  app.require_subcommand(0, 1);
+  CLI::App* host = app.add_subcommand("host", "Describe this machine");
+  add_format(*host, o);
+  CLI::App* measure =
+      app.add_subcommand("run", "Measure cells on this host, store them, and judge them against a baseline");
+  const CLI::Option* matrix = add_matrix(*measure, o)->expected(0, 1);
+  add_common(*measure, o);
+  measure->add_option(
+      "--build", o.build,
+      "What to measure (default: the working tree if it has a lab.toml, else the installed engine)");
+  measure->add_option("--baseline", o.baseline,
+                      "What to judge against (default: the main branch's stored results)");
+  measure->add_option("-r,--rounds,--repetitions", o.rounds, "Rounds for each cell")
+      ->capture_default_str()
+      ->check(CLI::Range(1, 256));
+  add_comparison(*app.add_subcommand("compare", "Report what changed between two sides"), o);
+  CLI::App* gate =
+      app.add_subcommand("gate", "Compare, and exit with 0 (clear), 1 (blocked) or 3 (inconclusive)");
+  add_comparison(*gate, o);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ExtrasError&) { throw Error("{}", unexpected_word(app)); } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kBadInput;
+  }
+  o.matrix = matrix->count() > 0 || !o.matrix_file.empty();
+  if (app.get_subcommands().empty()) {
+    fmt::print(stderr, "{}", app.help());
+    return kBadInput;
+  }
+  const int code = host->parsed()      ? host_command(o)
+                   : measure->parsed() ? run_command(o)
+                                       : compare_command(o, gate->parsed());
+  if (std::fflush(stdout) != 0) throw Error("cannot write the report: {}", std::strerror(errno));
+  return code;
+}
+
+}  // namespace
+}  // namespace inferlab::lab
+
+int main(int argc, char** argv) {
+  try {
+    return inferlab::lab::run(argc, argv);
+  } catch (const std::exception& error) {
+    std::fflush(stdout);
+    std::fprintf(stderr, "lab: %s\n", error.what());
+    return inferlab::lab::kBadInput;
+  }
+}

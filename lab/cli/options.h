@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace inferlab::lab {
+
+// The command line, as typed.
+struct Options {
+  std::string command;  // whole, for the record
+  std::string db;
+  std::string format = "term";
+  std::string matrix_file;
+  bool matrix = false;
+  std::map<std::string, std::vector<std::string>> axes;  // by long flag, without the dashes
+  std::vector<std::string> only;
+  std::string threshold;
+  std::string budget;
+  std::string timeout;
+  std::string variant = "default";
+  bool dry_run = false;
+  bool quiet = false;
+  bool verbose = false;
+
+  // lab run
+  std::string build;
+  std::string baseline;
+  size_t rounds = 4;
+
+  // lab compare and lab gate
+  std::vector<std::string> sides;
+  bool stored = false;
+  bool fresh = false;
+};
+
+// Each returns the exit code.
+int host_command(const Options& options);
+int run_command(const Options& options);
+int compare_command(const Options& options, bool gate);
+
+}  // namespace inferlab::lab

@@ -1,0 +1,186 @@
+#include "lab/cli/workspace.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <utility>
+
+#include "lab/cli/cells.h"
+#include "lab/host/host.h"
+#include "lab/report/text.h"
+#include "runners/choices.h"
+
+namespace inferlab::lab {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path cache_folder() {
+  for (const auto& [name, below] :
+       {std::pair{"LAB_CACHE", ""}, {"XDG_CACHE_HOME", "inferlab"}, {"HOME", ".cache/inferlab"}}) {
+    if (const char* value = std::getenv(name); value != nullptr && *value != '\0')
+      return fs::absolute(fs::path(value) / below);
+  }
+  throw Error("there is nowhere to keep builds and models; set LAB_CACHE to a folder");
+}
+
+}  // namespace
+
+fs::path program_folder() { return fs::read_symlink("/proc/self/exe").parent_path(); }
+
+Workspace::Workspace(const Options& options)
+    : options_(&options),
+      format_(&find_output_format(options.format)),
+      progress_(options.quiet),
+      cache_(cache_folder()),
+      repository_(Repository::find(fs::current_path(), cache_ / "git", no_repository_)),
+      config_(built_in_config()),
+      context_{Generator(program_folder() / "lab-engine", cache_ / "models"), {}},
+      host_(detect_host()) {
+  const fs::path root = repository_ ? fs::proximate(repository_->root()) : ".";
+  const fs::path own_config = (root / "lab.toml").lexically_normal();
+  has_own_config_ = fs::exists(own_config);
+  if (has_own_config_) read_config(own_config, config_);
+  if (!options.matrix_file.empty()) read_config(options.matrix_file, config_);
+  if (!options.threshold.empty()) config_.threshold = parse_threshold(options.threshold);
+  if (!options.budget.empty()) config_.budget = parse_duration(options.budget);
+  if (!options.timeout.empty()) config_.timeout = parse_duration(options.timeout);
+  context_.models = config_.models;
+
+  store_path_ = options.db.empty() ? (root / ".lab/results.db").lexically_normal() : fs::path(options.db);
+  if (fs::exists(store_path_)) store_.emplace(store_path_);
+}
+
+SideResolver Workspace::resolver() const {
+  return {repository(), no_repository_, store(), keys(config_.variants), options_->variant};
+}
+
+Builder Workspace::builder() {
+  return {cache_, repository(), config_.variants, config_.timeout,
+          [this](const std::string& line) { progress_.say(line); }};
+}
+
+std::vector<Cell> Workspace::cells() {
+  for (const auto& [axis, values] : config_.required) {
+    const Generator::Names& names = context_.generator.names();
+    const std::vector<std::string>& choices = axis == "isa" ? names.isas : names.backends;
+    for (const AxisValue& value : values) {
+      if (std::ranges::count(choices, value.text) == 0)
+        throw Error("{}: {}", value.origin, unknown_name(axis, value.text, choices));
+    }
+  }
+  return choose_cells(*options_, config_, context_);
+}
+
+void Workspace::prepare(std::span<const Cell> cells) {
+  lock_.emplace([&] { progress_.say("waiting for another lab on this host to finish"); });
+  if (!store_ && fs::exists(store_path_)) store_.emplace(store_path_);  // that lab may have made it
+  for (const Cell& cell : cells) {
+    progress_.update("preparing the input of " + cell.id(), {});
+    inputs_[cell] = find_runner(cell["runner"]).input(cell, context_);
+  }
+}
+
+void Workspace::check_requirements(const Runnable& runnable) const {
+  for (const auto& [axis, values] : config_.required) {
+    for (const AxisValue& value : values) {
+      if (runnable.offers.contains(axis) && std::ranges::count(runnable.offers.at(axis), value.text) > 0)
+        continue;
+      throw Error("{} requires the {} {}, which this host or its build lacks", value.origin, axis,
+                  value.text);
+    }
+  }
+}
+
+void Workspace::check_requirements(const Comparison& comparison) const {
+  for (const CellResult& result : comparison.cells) {
+    for (const auto& [axis, values] : config_.required) {
+      if (!result.broken_on_both_sides ||
+          std::ranges::count(values, result.cell[axis], &AxisValue::text) == 0)
+        continue;
+      throw Error("the required cell {} is {}", result.cell.id(), result.note);
+    }
+  }
+}
+
+Contender Workspace::enter(const Runnable& runnable) {
+  unstored_builds_[runnable.build.id] = runnable.build;
+  return {runnable.build.id,
+          [runnable, timeout = config_.timeout](const Cell& cell) { return runnable.start(cell, timeout); }};
+}
+
+Scheduler Workspace::scheduler(std::vector<Round>& rounds, Seconds budget) {
+  if (!steal_) {
+    sync();  // or the kernel would write new models and builds to disk during the rounds
+    run_ = begin_run(host_, options_->command);
+    steal_.emplace();
+  }
+  const auto start = std::chrono::steady_clock::now();
+  return {Bench{.inputs = inputs_,
+                .memory = available_memory(),
+                .clock = [start] { return Seconds(std::chrono::steady_clock::now() - start); },
+                .budget = budget,
+                .run = run_.id,
+                .first_number = rounds.empty() || rounds.back().run != run_.id ? 0 : rounds.back().number + 1,
+                .keep = [this](const Round& round) { keep(round); },
+                .progress = [this](const std::string& doing,
+                                   std::optional<Seconds> left) { progress_.update(doing, left); },
+                .seed = std::random_device()()},
+          rounds};
+}
+
+void Workspace::keep(const Round& round) {
+  if (!store_) {
+    if (store_path_.has_parent_path()) fs::create_directories(store_path_.parent_path());
+    if (options_->db.empty()) std::ofstream(store_path_.parent_path() / ".gitignore") << "*\n";
+    store_.emplace(store_path_);
+  }
+  try {
+    if (!std::exchange(run_stored_, true)) {
+      store_->add(host_);
+      store_->add(run_);
+    }
+    for (const auto& [id, build] : std::exchange(unstored_builds_, {})) store_->add(build);
+    store_->add(round);
+  } catch (const std::exception& error) {
+    throw Error("cannot write to {}: {}. Earlier rounds are kept", store_path_.string(), error.what());
+  }
+}
+
+std::vector<Round> Workspace::stored_rounds(const Host& host, const std::set<std::string>& builds) const {
+  return store_ ? store_->rounds(host.id, builds) : std::vector<Round>{};
+}
+
+Question Workspace::question(const Host& host) const {
+  Question question;
+  question.threshold = config_.threshold;
+  question.repeats = [this, id = host.id](const Cell& cell) {
+    return store_ ? store_->repeats(id, cell) : Repeats{};
+  };
+  return question;
+}
+
+void Workspace::finish() {
+  if (!run_stored_ || !steal_ || !store_) return;
+  run_.steal = steal_->share();
+  store_->add(run_);
+}
+
+void Workspace::print(const Report& report) {
+  progress_.clear();
+  const Style style{isatty(STDOUT_FILENO) != 0 && std::getenv("NO_COLOR") == nullptr, options_->verbose};
+  fmt::print("{}", format_->report(report, style));
+}
+
+void Workspace::print_cells(std::span<const Cell> cells) const { fmt::print("{}", format_->cells(cells)); }
+
+std::string Workspace::again(const Side& base, const Side& head) const {
+  if (base.argument.empty() || head.argument.empty() || !base.run.empty() || !head.run.empty()) return "";
+  return fmt::format("lab compare {} {} --fresh{}", shell_word(base.argument), shell_word(head.argument),
+                     cell_flags(*options_));
+}
+
+std::string Workspace::store_path() const { return store_path_.string(); }
+
+}  // namespace inferlab::lab

@@ -1,0 +1,79 @@
+#pragma once
+
+#include "lab/builds/builder.h"
+#include "lab/cli/options.h"
+#include "lab/host/conditions.h"
+#include "lab/matrix/config.h"
+#include "lab/measure/progress.h"
+#include "lab/measure/schedule.h"
+#include "lab/report/report.h"
+
+namespace inferlab::lab {
+
+// The folder that the lab, lab-engine and the workers are installed in.
+std::filesystem::path program_folder();
+
+// What one command works with: the repository, the configuration, the store, and this host.
+// Nothing is written to the store until there is a round to keep.
+class Workspace {
+ public:
+  explicit Workspace(const Options& options);
+  Workspace(const Workspace&) = delete;
+  Workspace& operator=(const Workspace&) = delete;
+  ~Workspace() = default;
+
+  [[nodiscard]] const Host& host() const { return host_; }
+  [[nodiscard]] const Config& config() const { return config_; }
+  [[nodiscard]] const Repository* repository() const { return repository_ ? &*repository_ : nullptr; }
+  [[nodiscard]] bool has_own_config() const { return has_own_config_; }
+  [[nodiscard]] const Store* store() const { return store_ ? &*store_ : nullptr; }
+  [[nodiscard]] SideResolver resolver() const;
+  [[nodiscard]] Builder builder();
+  [[nodiscard]] std::vector<Cell> cells();
+  [[nodiscard]] const std::string& run_id() const { return run_.id; }
+
+  // Takes the host's lock, then makes and checks the cells' inputs.
+  void prepare(std::span<const Cell> cells);
+  // Throws if the host lacks what lab.toml requires of it.
+  void check_requirements(const Runnable& runnable) const;
+  void check_requirements(const Comparison& comparison) const;
+
+  Contender enter(const Runnable& runnable);
+  Scheduler scheduler(std::vector<Round>& rounds, Seconds budget);
+
+  // Stored rounds of these builds on a host.
+  [[nodiscard]] std::vector<Round> stored_rounds(const Host& host, const std::set<std::string>& builds) const;
+  // A question with the threshold and the host's history filled in.
+  [[nodiscard]] Question question(const Host& host) const;
+
+  // Closes the run, if there was one.
+  void finish();
+  void print(const Report& report);
+  void print_cells(std::span<const Cell> cells) const;
+  [[nodiscard]] std::string again(const Side& base, const Side& head) const;
+  [[nodiscard]] std::string store_path() const;
+
+ private:
+  void keep(const Round& round);
+
+  const Options* options_;
+  const OutputFormat* format_;
+  Progress progress_;
+  std::filesystem::path cache_;
+  std::string no_repository_;
+  std::optional<Repository> repository_;
+  Config config_;
+  bool has_own_config_ = false;
+  RunnerContext context_;
+  std::filesystem::path store_path_;
+  std::optional<Store> store_;
+  Host host_;
+  std::optional<HostLock> lock_;
+  std::map<Cell, Input> inputs_;
+  std::map<std::string, Build> unstored_builds_;
+  Run run_;
+  std::optional<StealMeter> steal_;
+  bool run_stored_ = false;
+};
+
+}  // namespace inferlab::lab

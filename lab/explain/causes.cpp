@@ -1,0 +1,104 @@
+#include "lab/explain/causes.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+
+namespace inferlab::lab {
+namespace {
+
+constexpr double kLeastShare = 0.2;  // for an operation on an unchanged route to be named
+
+struct Usage {
+  std::map<std::string, std::string> reasons;  // by kernel
+  double seconds = 0;
+
+  [[nodiscard]] std::string kernels() const {
+    std::string list;
+    for (const auto& [kernel, reason] : reasons) list += (list.empty() ? "" : " and ") + kernel;
+    return list;
+  }
+};
+
+struct Operation {
+  std::string op;
+  std::array<Usage, 2> sides;
+};
+
+// Shapes are merged: a cause is rarely about one of them.
+std::map<std::string, Operation> operations(const Measured& base, const Measured& head) {
+  std::map<std::string, Operation> all;
+  for (size_t side = 0; side < 2; ++side) {
+    for (const Route& r : (side == 0 ? base : head).routes) {
+      Operation& operation =
+          all[fmt::format("{} {}, {} token{}", r.op, r.type, r.batch, r.batch == 1 ? "" : "s")];
+      operation.op = r.op;
+      operation.sides[side].reasons[r.kernel] = r.reason;
+      operation.sides[side].seconds += r.seconds;
+    }
+  }
+  return all;
+}
+
+std::string new_reason(const Usage& before, const Usage& after) {
+  for (const auto& [kernel, reason] : after.reasons) {
+    if (!before.reasons.contains(kernel)) return reason;
+  }
+  return after.reasons.begin()->second;
+}
+
+void add_operations(const Measured& base, const Measured& head, int direction, std::vector<Cause>& causes) {
+  if (base.routes.empty() || head.routes.empty()) return;
+  const std::map<std::string, Operation> all = operations(base, head);
+  // The profile is one short pass, so it gives the proportions and the timed rounds give the size.
+  double profiled = 0;
+  for (const auto& [subject, operation] : all)
+    profiled += std::max(0.0, direction * (operation.sides[1].seconds - operation.sides[0].seconds));
+  for (const auto& [subject, operation] : all) {
+    const auto& [before, after] = operation.sides;
+    Cause cause{subject, "", operation.op, {}};
+    if (profiled > 0) cause.share = std::max(0.0, direction * (after.seconds - before.seconds)) / profiled;
+    if (before.reasons.empty() || after.reasons.empty()) {
+      cause.change =
+          before.reasons.empty() ? "runs only in the head, as " + after.kernels() : "no longer runs";
+    } else if (before.kernels() != after.kernels()) {
+      cause.change = fmt::format("route changed, {} -> {} (\"{}\")", before.kernels(), after.kernels(),
+                                 new_reason(before, after));
+      cause.family += " route";
+    } else if (cause.share >= kLeastShare) {
+      cause.change = fmt::format("same route, {}", after.kernels());
+    } else {
+      continue;
+    }
+    causes.push_back(std::move(cause));
+  }
+}
+
+}  // namespace
+
+std::string Cause::text(bool slower) const {
+  const std::string amount =
+      share ? fmt::format("; {:.0f}% of the {} time", 100 * *share, slower ? "added" : "saved") : "";
+  return fmt::format("{}: {}{}", subject, change, amount);
+}
+
+std::vector<Cause> explain(const CellResult& result) {
+  if (!result.base || !result.head) return {};
+  std::vector<Cause> causes;
+  for (const auto& [setting, now] : result.head->settings) {
+    const auto before = result.base->settings.find(setting);
+    if (before == result.base->settings.end() || before->second == now) continue;
+    causes.push_back(
+        {setting, fmt::format("resolved to {}, and was {}", now, before->second), "settings", {}});
+  }
+  const auto settings = std::ssize(causes);
+  const int direction = result.verdict == Verdict::regressed  ? 1
+                        : result.verdict == Verdict::improved ? -1
+                                                              : 0;
+  add_operations(*result.base, *result.head, direction, causes);
+  std::ranges::stable_sort(causes.begin() + settings, causes.end(), std::greater{}, &Cause::share);
+  return causes;
+}
+
+}  // namespace inferlab::lab

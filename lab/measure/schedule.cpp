@@ -1,0 +1,127 @@
+#include "lab/measure/schedule.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+
+namespace inferlab::lab {
+namespace {
+
+constexpr size_t kMostDiscarded = 4;
+
+// Packed weights are private to each process.
+bool fits(const Input& input, size_t workers, uint64_t memory) {
+  constexpr uint64_t kOverhead = 150 << 20;
+  return workers * (input.bytes + input.bytes / 7 + kOverhead) <= memory;
+}
+
+size_t until_next_look(size_t rounds) { return std::max(kFirstLook, std::bit_ceil(rounds + 1)) - rounds; }
+
+}  // namespace
+
+Scheduler::Scheduler(Bench bench, std::vector<Round>& rounds)
+    : bench_(std::move(bench)), rounds_(&rounds), random_(bench_.seed), number_(bench_.first_number) {}
+
+bool Scheduler::worth_another(const Cell& cell) {
+  const Record& record = records_[cell];
+  return record.runs && record.discarded < kMostDiscarded && record.rounds < kLastLook;
+}
+
+// In random order, but with suspects first, so that they get what is left of a budget.
+std::vector<std::vector<Scheduler::Task>> Scheduler::into_crews(std::vector<Task> tasks) {
+  std::ranges::shuffle(tasks, random_);
+  std::ranges::stable_partition(tasks, &Task::suspect);
+  std::vector<std::vector<Task>> crews;
+  std::map<Cell, size_t> crew_of;
+  for (Task& task : tasks) {
+    Cell shared = task.cell;
+    shared.set("test", "");
+    const auto [entry, added] = crew_of.emplace(shared, crews.size());
+    if (added) crews.emplace_back();
+    crews[entry->second].push_back(std::move(task));
+  }
+  return crews;
+}
+
+bool Scheduler::sweep(std::span<const Contender> contenders, std::vector<Task> tasks) {
+  // Cells that have not run yet are taken to cost what the others did.
+  Seconds known_left{};
+  Seconds spent{};
+  double unknown_left = 0;
+  for (const Task& task : tasks) {
+    const Record& record = records_[task.cell];
+    known_left += record.cost * task.rounds_left;
+    unknown_left += record.rounds == 0 ? static_cast<double>(task.rounds_left) : 0;
+  }
+  const size_t total = tasks.size();
+  size_t done = 0;
+  for (const std::vector<Task>& group : into_crews(std::move(tasks))) {
+    const Input& input = bench_.inputs.at(group.front().cell);
+    Crew crew(contenders, fits(input, contenders.size(), bench_.memory), random_);
+    for (const Task& task : group) {
+      const Seconds start = bench_.clock();
+      if (start >= bench_.budget) return false;
+      Record& record = records_[task.cell];
+      std::optional<Seconds> left;
+      if (done > 0 || unknown_left == 0)
+        left = std::min(known_left + spent * unknown_left / std::max<size_t>(done, 1), bench_.budget - start);
+      bench_.progress(
+          fmt::format("round {}, cell {} of {}: {}", record.rounds + 1, done + 1, total, task.cell.id()),
+          left);
+
+      std::vector<Arm> arms = crew.measure(task.cell, input, record.rounds == 0);
+      const Round& round = rounds_->emplace_back(Round{bench_.run, number_, std::move(arms)});
+      bench_.keep(round);
+
+      const Status worst = std::ranges::max(round.arms, {}, &Arm::status).status;
+      known_left -= record.cost * task.rounds_left;
+      unknown_left -= record.rounds == 0 ? static_cast<double>(task.rounds_left) : 0;
+      record = {record.rounds + 1, record.discarded + (worst == Status::discarded ? 1 : 0),
+                worst <= Status::discarded, bench_.clock() - start};
+      known_left += record.cost * (record.runs ? task.rounds_left - 1 : 0);
+      spent += record.cost;
+      ++done;
+    }
+  }
+  ++number_;
+  return true;
+}
+
+void Scheduler::measure(const Contender& contender, std::span<const Cell> cells, size_t count) {
+  records_.clear();
+  for (bool going = true; going;) {
+    std::vector<Task> tasks;
+    for (const Cell& cell : cells) {
+      const size_t kept = records_[cell].rounds - records_[cell].discarded;
+      if (kept < count && worth_another(cell)) tasks.push_back({cell, count - kept, false});
+    }
+    going = !tasks.empty() && sweep({&contender, 1}, std::move(tasks));
+  }
+}
+
+void Scheduler::compare(const Contender& base, const Contender& head, std::span<const Cell> chosen,
+                        std::span<const Cell> all, const Question& question) {
+  records_.clear();
+  const std::set<Cell> wanted(chosen.begin(), chosen.end());
+  for (bool going = true; going;) {
+    const Comparison so_far = judge(*rounds_, all, question);
+    const bool pooling = so_far.pooled && !so_far.pooled->settled;
+    std::vector<Task> tasks;
+    for (const CellResult& result : so_far.cells) {
+      if (!wanted.contains(result.cell) || !worth_another(result.cell)) continue;
+      const bool timed = result.paired && result.estimate && result.head;
+      // What an earlier run found stands only if it was a timing, of the same model file.
+      const bool current = timed && result.head->workload.inputs == bench_.inputs.at(result.cell).hash;
+      const bool done = result.paired && result.settled && (current || records_[result.cell].rounds > 0);
+      const bool in_pool = pooling && timed && result.verdict == Verdict::pass;
+      if (done && !in_pool) continue;
+      const size_t rounds = timed ? result.head->rounds : 0;
+      tasks.push_back(
+          {result.cell, until_next_look(rounds), !done && rounds >= kFirstLook && result.estimate->mean > 0});
+    }
+    going = !tasks.empty() && sweep(std::array{base, head}, std::move(tasks));
+  }
+}
+
+}  // namespace inferlab::lab

@@ -1,0 +1,143 @@
+// The scheduler and the crew, on fake workers and a fake clock.
+#include "lab/measure/schedule.h"
+
+#include "ci/testing.h"
+
+namespace inferlab::lab {
+namespace {
+
+struct World {
+  // A slice's time from the build, the test, and a number that differs from one process to the next.
+  std::function<double(const std::string&, const std::string&, int)> seconds = [](auto&&...) { return 0.01; };
+  std::function<int64_t()> faults = [] { return 0; };
+  double now = 0;
+  int started = 0;
+  int alive = 0;
+  int most_alive = 0;
+  std::string order;  // the first letter of the build, for each timed slice
+};
+
+class FakeWorker final : public Worker {
+ public:
+  FakeWorker(World& world, std::string build)
+      : world_(&world), build_(std::move(build)), process_(world.started++) {
+    world.most_alive = std::max(world.most_alive, ++world.alive);
+  }
+  ~FakeWorker() override { --world_->alive; }
+
+  Listing list() override { return {}; }
+  Prepared prepare(const Cell& cell, const Input& input) override {
+    test_ = cell["test"];
+    return {{1, input.hash, 5, "t/s", 0, 0, {0, 0, 0, 0, 1}}, {}};
+  }
+  double slice(size_t /*index*/) override {
+    const double time = world_->seconds(build_, test_, process_);
+    world_->now += time;
+    world_->order += build_.front();
+    return time;
+  }
+  std::vector<Route> profile(size_t index) override {
+    return {{"matmul", "f32", 1, 1, 1, index == 4 ? "last" : "most", "", 1, 0.5}};
+  }
+  int64_t major_faults() override { return world_->faults(); }
+
+ private:
+  World* world_;
+  std::string build_;
+  std::string test_;
+  int process_;
+};
+
+class Schedule : public testing::Test {
+ protected:
+  Schedule() {
+    for (const char* test : {"a", "b", "c"})
+      bench_.inputs[cells_.emplace_back(Settings{{"test", test}})] = {"", "model", 1 << 30};
+    bench_.clock = [this] { return Seconds(world_.now); };
+    bench_.keep = [this](const Round&) { ++kept_; };
+    bench_.progress = [](auto&&...) {};
+    question_.base = [](const Round&, const Arm& arm) { return arm.build == "base"; };
+    question_.head = [](const Round&, const Arm& arm) { return arm.build == "head"; };
+  }
+
+  Contender contender(const std::string& build) {
+    return {build, [this, build](const Cell&) { return std::make_unique<FakeWorker>(world_, build); }};
+  }
+
+  // "VERDICT/ROUNDS" for each cell.
+  std::string compare() {
+    bench_.run += "+";
+    Scheduler(bench_, rounds_).compare(contender("base"), contender("head"), cells_, cells_, question_);
+    std::string outcome;
+    for (const CellResult& r : judge(rounds_, cells_, question_).cells) {
+      outcome += std::string(name(r.verdict.value_or(Verdict::unsupported))) + "/" +
+                 std::to_string(r.head ? r.head->rounds : 0) + " ";
+    }
+    return outcome;
+  }
+
+  World world_;
+  Bench bench_;
+  Question question_;
+  std::vector<Cell> cells_;
+  std::vector<Round> rounds_;
+  size_t kept_ = 0;
+};
+
+TEST_F(Schedule, InterleavesWholePassesInFreshProcesses) {
+  EXPECT_EQ(compare(), "pass/4 pass/4 pass/4 ");
+  EXPECT_EQ(kept_, 12);
+  EXPECT_EQ(world_.started, 8);
+  EXPECT_EQ(world_.alive, 0);
+  const Arm& arm = rounds_.front().arms.at(1);
+  EXPECT_EQ(arm.slices.size(), 15);
+  EXPECT_EQ(arm.routes.at(1).calls, 4);
+  std::set<std::string> quads;
+  for (size_t at = 0; at + 4 <= 30; at += 4) quads.insert(world_.order.substr(at, 4));
+  EXPECT_THAT(quads, testing::ElementsAre("bhhb", "hbbh"));
+}
+
+TEST_F(Schedule, SpendsRoundsOnlyOnUndecidedCells) {
+  world_.seconds = [](const std::string& build, const std::string& test, int process) {
+    const double noise = test == "b" && build == "head" ? (process / 2 % 2 == 0 ? 1.02 : 0.98) : 1;
+    return 0.01 * noise * (test == "c" && build == "head" ? 1.2 : 1);
+  };
+  EXPECT_EQ(compare(), "pass/4 pass/8 regressed/4 ");
+}
+
+TEST_F(Schedule, AddsToStoredEvidenceUnlessTheModelChanged) {
+  bench_.budget = Seconds(1.7);
+  EXPECT_EQ(compare(), "inconclusive/2 inconclusive/2 inconclusive/2 ");
+  bench_.budget = Seconds::max();
+  EXPECT_EQ(compare(), "pass/4 pass/4 pass/4 ");
+  compare();
+  EXPECT_EQ(kept_, 12);
+  bench_.inputs[cells_[0]].hash = "another model";
+  EXPECT_EQ(compare(), "pass/4 pass/4 pass/4 ");
+  EXPECT_EQ(kept_, 16);
+}
+
+TEST_F(Schedule, ACrashEndsOneCellAndIsTriedAgainNextTime) {
+  world_.seconds = [](const std::string& build, const std::string& test, int) {
+    if (build == "head" && test == "b") throw WorkerFailure(Status::failed, "crash");
+    return 0.01;
+  };
+  EXPECT_EQ(compare(), "pass/4 failed/0 pass/4 ");
+  world_.seconds = [](auto&&...) { return 0.01; };
+  EXPECT_EQ(compare(), "pass/4 pass/4 pass/4 ");
+}
+
+TEST_F(Schedule, GivesUpOnRoundsThatKeepPaging) {
+  world_.faults = [n = 0]() mutable { return ++n; };
+  EXPECT_EQ(compare(), "inconclusive/0 inconclusive/0 inconclusive/0 ");
+  EXPECT_EQ(kept_, 12);
+}
+
+TEST_F(Schedule, AlternatesWholeProcessesWhenTwoDoNotFit) {
+  bench_.memory = uint64_t{2} << 30;
+  EXPECT_EQ(compare(), "pass/4 pass/4 pass/4 ");
+  EXPECT_EQ(world_.most_alive, 1);
+}
+
+}  // namespace
+}  // namespace inferlab::lab

@@ -1,0 +1,119 @@
+#include <nlohmann/json.hpp>
+
+#include "lab/report/summary.h"
+
+namespace inferlab::lab {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string text(const Json& value) {
+  return value.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+Json host_json(const Host& h) {
+  Json out{{"id", h.id},
+           {"name", h.name},
+           {"hardware_class", h.hardware_class},
+           {"architecture", h.architecture},
+           {"cpu_model", h.cpu_model},
+           {"cores", h.cores},
+           {"cpus", h.cpus},
+           {"features", h.features},
+           {"caches", Json::array()}};
+  for (const auto& c : h.caches)
+    out["caches"].push_back({{"name", c.name}, {"bytes", c.bytes}, {"count", c.count}, {"cpus", c.cpus}});
+  for (const auto& k : h.core_kinds)
+    out["core_kinds"].push_back({{"name", k.name}, {"cpus", k.cpus}, {"cores", k.cores}});
+  for (const auto& n : h.numa_nodes)
+    out["numa_nodes"].push_back({{"number", n.number}, {"cpus", n.cpus}, {"bytes", n.bytes}});
+  return out;
+}
+
+Json build_json(const Build& b) {
+  return {{"id", b.id},
+          {"commit", b.commit},
+          {"dirty_tree", b.dirty_tree},
+          {"variant", b.variant},
+          {"compiler", b.compiler},
+          {"flags", b.flags},
+          {"binary_hash", b.binary_hash}};
+}
+
+Json run_json(const Run& r) {
+  return {{"id", r.id},
+          {"started", r.started},
+          {"kernel", r.kernel},
+          {"governor", r.governor},
+          {"cpus", r.cpus},
+          {"load", r.load},
+          {"steal", r.steal ? Json(*r.steal) : Json()}};
+}
+
+void add_estimate(const Estimate& estimate, Json& out) {
+  out["slowdown"] = estimate.slowdown();
+  if (estimate.freedom > 0) out["interval"] = estimate.interval();
+}
+
+Json cell_json(const CellResult& r, const Host& host) {
+  Json out{{"id", r.cell.id()}, {"test", r.cell["test"]}, {"value", nullptr}, {"unit", nullptr}};
+  if (r.head) out.update({{"value", r.head->value()}, {"unit", r.head->workload.unit}});
+  if (r.verdict) out["verdict"] = name(*r.verdict);
+  if (r.estimate) add_estimate(*r.estimate, out);
+  if (r.verdict) out.update({{"cause", cause_line(r)}, {"paired", r.paired}});
+  if (r.base) out["base_value"] = r.base->value();
+  out.update({{"host", host.name}, {"axes", r.cell.axes()}});
+  if (!r.head) return out;
+  const Measured& m = *r.head;
+  if (m.workload.flops > 0) out["gflops"] = m.workload.flops / m.seconds / 1e9;
+  if (m.workload.bytes > 0) out["gb_per_s"] = m.workload.bytes / m.seconds / 1e9;
+  std::set<std::string> kernels;
+  for (const Route& route : m.routes) kernels.insert(route.kernel);
+  out.update({{"rounds", m.rounds}, {"spread", m.spread}, {"resolved", m.settings}, {"routes", kernels}});
+  return out;
+}
+
+std::string report_text(const Report& report, const Style& /*style*/) {
+  Json out;
+  if (const std::optional<Verdict> verdict = report.verdict()) out["verdict"] = name(*verdict);
+  if (!report.base.empty()) out.update({{"threshold", report.threshold}, {"base", report.base}});
+  out.update({{"head", report.head},
+              {"cells", Json::array()},
+              {"findings", Json::array()},
+              {"notes", report.notes}});
+  for (const Finding& finding : report.findings)
+    out["findings"].push_back({{"rule", finding.rule}, {"message", finding.message}});
+  for (const HostReport& host : report.hosts) {
+    for (const CellResult& result : host.comparison.cells)
+      out["cells"].push_back(cell_json(result, host.host));
+    Json entry = host_json(host.host);
+    if (host.run) entry["run"] = run_json(*host.run);
+    if (host.base) entry["base"] = build_json(*host.base);
+    if (host.head) entry["head"] = build_json(*host.head);
+    if (const auto& pooled = host.comparison.pooled) {
+      entry["pooled"]["verdict"] = name(pooled->verdict);
+      add_estimate(pooled->estimate, entry["pooled"]);
+    }
+    out["hosts"].push_back(std::move(entry));
+  }
+  return text(out);
+}
+
+std::string host_text(const Host& host, const Settings& facts) {
+  Json out = host_json(host);
+  out.update(facts);
+  return text(out);
+}
+
+std::string cells_text(std::span<const Cell> cells) {
+  Json out{{"cells", Json::array()}, {"findings", Json::array()}};
+  for (const Cell& cell : cells)
+    out["cells"].push_back({{"id", cell.id()}, {"test", cell["test"]}, {"axes", cell.axes()}});
+  return text(out);
+}
+
+}  // namespace
+
+OutputFormat json_format() { return {"json", report_text, host_text, cells_text}; }
+
+}  // namespace inferlab::lab

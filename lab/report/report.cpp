@@ -1,0 +1,22 @@
+#include "lab/report/report.h"
+
+#include "runners/choices.h"
+
+namespace inferlab::lab {
+
+std::optional<Verdict> Report::verdict() const {
+  Verdict worst = Verdict::pass;
+  for (const HostReport& host : hosts) {
+    for (const CellResult& cell : host.comparison.cells)
+      worst = std::min(worst, cell.verdict.value_or(Verdict::pass));
+    if (const auto& pooled = host.comparison.pooled) worst = std::min(worst, pooled->verdict);
+  }
+  return base.empty() && !blocks(worst) ? std::nullopt : std::optional(worst);
+}
+
+const OutputFormat& find_output_format(const std::string& name) {
+  static const std::vector<OutputFormat> formats{terminal_format(), markdown_format(), json_format()};
+  return find_choice("format", name, std::span(formats));
+}
+
+}  // namespace inferlab::lab

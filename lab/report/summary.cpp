@@ -1,0 +1,213 @@
+#include "lab/report/summary.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "lab/explain/causes.h"
+#include "lab/report/text.h"
+
+namespace inferlab::lab {
+namespace {
+
+using Results = std::vector<const CellResult*>;
+
+std::string speed(const CellResult& r) {
+  const std::optional<Measured>& latest = r.head ? r.head : r.base;
+  if (!latest) return "";
+  const std::string now = r.head ? figure(r.head->value()) : "none";
+  return fmt::format("{}{} {}", r.base ? figure(r.base->value()) + " -> " : "", now, latest->workload.unit);
+}
+
+// In time: "6.1% slower [5.2, 7.0]", and in factors once the change is large.
+std::string change(const Estimate& e) {
+  const bool slower = e.mean >= 0;
+  const bool large = std::abs(e.mean) >= std::log(2);
+  const auto number = [&](double slowdown) {
+    const double factor = slower ? 1 + slowdown : 1 / (1 + slowdown);
+    return large ? fmt::format("{:.2f}", factor) : fmt::format("{:.1f}", 100 * (factor - 1));
+  };
+  std::string text =
+      fmt::format("{}{} {}", number(e.slowdown()), large ? "x" : "%", slower ? "slower" : "faster");
+  if (e.freedom < kFirstLook - 1) return text;
+  const auto [low, high] = e.interval();
+  return fmt::format("{} [{}, {}]", text, number(slower ? low : high), number(slower ? high : low));
+}
+
+std::string resolved(const CellResult& r) {
+  if (!r.head) return "";
+  const Settings& s = r.head->settings;
+  return s.contains("isa") && s.contains("threads") ? fmt::format("{} x{}", s.at("isa"), s.at("threads"))
+                                                    : "";
+}
+
+Table changes_table(const Results& results) {
+  Table table{{"cell", "base -> head", "change [99% interval]"}, {}};
+  for (const CellResult* r : results)
+    table.rows.push_back({r->cell.id(), speed(*r), r->estimate ? change(*r->estimate) : ""});
+  return table;
+}
+
+Table speeds_table(const Results& results) {
+  Table table{{"cell", "speed", "spread", "GFLOPS", "GB/s", "ran on", "against the baseline"}, {}};
+  for (const CellResult* r : results) {
+    if (!r->head) continue;
+    const Measured& m = *r->head;
+    const auto rate = [&](double amount) { return amount > 0 ? figure(amount / m.seconds / 1e9) : ""; };
+    const std::string verdict(r->verdict ? name(*r->verdict) : "");
+    table.rows.push_back({r->cell.id(), fmt::format("{} {}", figure(m.value()), m.workload.unit),
+                          m.rounds > 1 ? fmt::format("{:.1f}%", 100 * m.spread) : "", rate(m.workload.flops),
+                          rate(m.workload.bytes), resolved(*r),
+                          r->estimate ? fmt::format("{}: {}", verdict, change(*r->estimate)) : verdict});
+  }
+  return table;
+}
+
+// Drops the columns that no row fills.
+Table trimmed(Table table) {
+  for (size_t column = table.header.size(); column-- > 1;) {
+    if (std::ranges::any_of(table.rows, [&](const auto& row) { return !row[column].empty(); })) continue;
+    table.header.erase(table.header.begin() + static_cast<ptrdiff_t>(column));
+    for (auto& row : table.rows) row.erase(row.begin() + static_cast<ptrdiff_t>(column));
+  }
+  return table;
+}
+
+std::vector<std::string> cause_lines(const CellResult& r) {
+  std::vector<std::string> lines;
+  for (const Cause& cause : explain(r)) lines.push_back(cause.text(r.verdict == Verdict::regressed));
+  if (!r.note.empty() && r.verdict != Verdict::pass) lines.push_back(r.note);
+  return lines;
+}
+
+// The causes in the words of the cell that moved most; then, briefly, the changes that only the others show.
+Group make_group(Verdict verdict, Results results, const Report& report) {
+  constexpr size_t kMostCauses = 8;
+  std::ranges::stable_sort(results, std::greater{},
+                           [](const CellResult* r) { return r->estimate ? std::abs(r->estimate->mean) : 0; });
+  const std::string what = verdict == Verdict::pass ? "changed without moving" : std::string(name(verdict));
+  Group group{verdict, fmt::format("{} {}", plural(results.size(), "cell"), what),
+              trimmed(changes_table(results)), cause_lines(*results.front()), ""};
+  std::set<std::string> told;
+  for (const CellResult* r : results) {
+    const std::vector<Cause> causes = explain(*r);
+    for (size_t i = 0; i < causes.size() && (i == 0 || r == results.front()); ++i) {
+      if (told.insert(causes[i].change).second && r != results.front())
+        group.causes.push_back(causes[i].text(verdict == Verdict::regressed));
+    }
+  }
+  if (group.causes.size() > kMostCauses) {
+    group.causes[kMostCauses - 1] =
+        fmt::format("and {} more; --format json has each cell's", group.causes.size() - kMostCauses + 1);
+    group.causes.resize(kMostCauses);
+  }
+  if (!report.again.empty() && verdict <= Verdict::improved)
+    group.again = report.again + " --only " + shell_word(results.front()->cell.id());
+  return group;
+}
+
+std::vector<std::string> build_facts(const HostReport& host) {
+  if (!host.head || host.head->compiler.empty()) return {};
+  std::vector<std::string> facts{fmt::format("built with {} {}", host.head->compiler, host.head->flags)};
+  if (host.base && (host.base->compiler != host.head->compiler || host.base->flags != host.head->flags)) {
+    facts.push_back(
+        fmt::format("the base was built differently: {} {}", host.base->compiler, host.base->flags));
+  }
+  return facts;
+}
+
+Section make_section(const HostReport& host, const Report& report) {
+  Section section;
+  section.facts = describe(host.host);
+  section.title = fmt::format("{}: {}", host.host.name, section.facts.front());
+  section.facts.erase(section.facts.begin());
+  if (host.run) section.facts.push_back(describe(*host.run));
+  std::ranges::copy(build_facts(host), std::back_inserter(section.facts));
+
+  std::map<std::pair<Verdict, std::string>, Results> groups;
+  std::map<std::string, size_t> notes;
+  Results all;
+  Results unchanged;
+  for (const CellResult& r : host.comparison.cells) {
+    all.push_back(&r);
+    const std::vector<Cause> causes = explain(r);
+    const Verdict verdict = r.verdict.value_or(Verdict::pass);
+    if (verdict == Verdict::pass && !r.note.empty()) ++notes[r.note];
+    if (verdict == Verdict::pass && causes.empty()) {
+      unchanged.push_back(&r);
+    } else if (verdict != Verdict::added || report.kind != Report::Kind::run) {
+      groups[{verdict, !causes.empty()          ? causes.front().family
+                       : r.paired && r.estimate ? ""
+                                                : r.note}]
+          .push_back(&r);
+    }
+  }
+  for (const auto& [key, results] : groups) section.groups.push_back(make_group(key.first, results, report));
+  for (const auto& [note, count] : notes)
+    section.notes.push_back(fmt::format("{}: {}", plural(count, "cell"), note));
+  if (const auto& pooled = host.comparison.pooled) {
+    section.notes.push_back(fmt::format("the cells that did not move, taken together: {}, {}",
+                                        name(pooled->verdict), change(pooled->estimate)));
+  }
+  section.others = trimmed(report.kind == Report::Kind::run ? speeds_table(all) : changes_table(unchanged));
+  if (report.kind != Report::Kind::run) section.folded = plural(unchanged.size(), "cell") + " unchanged";
+  return section;
+}
+
+std::string headline(const Report& report, Verdict verdict) {
+  std::map<Verdict, size_t> counts;
+  size_t total = 0;
+  size_t hosts = 0;
+  std::string pooled_note;
+  for (const HostReport& host : report.hosts) {
+    const auto& pooled = host.comparison.pooled;
+    for (const CellResult& r : host.comparison.cells) ++counts[r.verdict.value_or(Verdict::pass)];
+    total += host.comparison.cells.size();
+    const bool by_pool = pooled && pooled->verdict == verdict && verdict != Verdict::pass;
+    hosts += by_pool || std::ranges::count(host.comparison.cells, verdict, &CellResult::verdict) > 0 ? 1 : 0;
+    if (by_pool)
+      pooled_note = fmt::format("the cells together {} ({})", name(verdict), change(pooled->estimate));
+  }
+  std::vector<std::string> parts;
+  if (!pooled_note.empty() && !counts.contains(verdict)) parts.push_back(pooled_note);
+  for (const auto& [kind, count] : counts) {
+    const std::string_view word = kind == Verdict::regressed  ? "slower"
+                                  : kind == Verdict::improved ? "faster"
+                                  : kind != Verdict::pass     ? name(kind)
+                                  : report.base.empty()       ? "measured"
+                                                              : "unchanged";
+    parts.push_back(parts.empty() ? fmt::format("{} of {} {}", count, plural(total, "cell"), word)
+                                  : fmt::format("{} {}", count, word));
+  }
+  const std::string where = report.hosts.size() == 1 ? ""
+                            : verdict == Verdict::pass
+                                ? fmt::format(" on {} hosts", report.hosts.size())
+                                : fmt::format(" on {} of {} hosts", hosts, report.hosts.size());
+  parts.front() += where;
+  return fmt::format("{} ({}{})", fmt::join(parts, ", "), report.base.empty() ? "" : report.base + " .. ",
+                     report.head);
+}
+
+}  // namespace
+
+std::string cause_line(const CellResult& result) {
+  const std::vector<std::string> lines = cause_lines(result);
+  return lines.empty() ? result.note : fmt::to_string(fmt::join(lines, ". "));
+}
+
+Summary summarize(const Report& report) {
+  const Verdict verdict = report.verdict().value_or(Verdict::pass);
+  Summary summary{std::string(name(verdict)), verdict, headline(report, verdict), {}, {}};
+  if (!report.verdict()) summary.answer = "stored";
+  if (blocks(verdict) && report.kind == Report::Kind::gate) summary.answer = "blocked";
+  std::ranges::transform(summary.answer, summary.answer.begin(),
+                         [](unsigned char c) { return std::toupper(c); });
+  for (const HostReport& host : report.hosts) summary.sections.push_back(make_section(host, report));
+  for (const Finding& finding : report.findings)
+    summary.notes.push_back(fmt::format("finding ({}): {}", finding.rule, finding.message));
+  std::ranges::copy(report.notes, std::back_inserter(summary.notes));
+  return summary;
+}
+
+}  // namespace inferlab::lab

@@ -1,0 +1,65 @@
+#include "lab/report/text.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace inferlab::lab {
+namespace {
+
+std::string byte_size(int64_t bytes) {
+  const int unit = bytes >= 1 << 30 ? 3 : bytes >= 1 << 20 ? 2 : 1;
+  return fmt::format("{:.4g} {}iB", std::ldexp(static_cast<double>(bytes), -10 * unit), " KMG"[unit]);
+}
+
+}  // namespace
+
+std::string printable(std::string text) {
+  std::ranges::replace_if(text, [](unsigned char c) { return c < 32 || c == 127; }, ' ');
+  return text;
+}
+
+std::string shell_word(const std::string& text) {
+  const auto plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 ||
+           std::string_view("_-./:@,=%+").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  if (!text.empty() && std::ranges::all_of(text, plain)) return text;
+  std::string quoted = "'";
+  for (const char c : text) quoted += c == '\'' ? std::string(R"('\'')") : std::string(1, c);
+  return quoted + "'";
+}
+
+std::string figure(double value) {
+  return fmt::format("{:.{}f}", value,
+                     value > 0 ? std::clamp(2 - static_cast<int>(std::floor(std::log10(value))), 0, 9) : 0);
+}
+
+std::string plural(size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::vector<std::string> describe(const Host& host) {
+  std::string cores =
+      fmt::format("{}, {}, {}", host.cpu_model, plural(host.cores, "core"), plural(host.cpus, "thread"));
+  for (const Host::CoreKind& kind :
+       host.core_kinds.size() > 1 ? host.core_kinds : std::vector<Host::CoreKind>{}) {
+    cores += fmt::format("; {} {} (CPUs {})", kind.cores, kind.name, kind.cpus);
+  }
+  std::string memory;
+  for (const Host::Cache& cache : host.caches)
+    memory += fmt::format("{} {} x {}, ", cache.name, cache.count, byte_size(cache.bytes));
+  int64_t bytes = 0;
+  for (const Host::NumaNode& node : host.numa_nodes) bytes += node.bytes;
+  memory += fmt::format("{} in {}", byte_size(bytes), plural(host.numa_nodes.size(), "NUMA node"));
+  return {cores, memory, fmt::format("{} {}", host.architecture, fmt::join(host.features, " "))};
+}
+
+std::string describe(const Run& run) {
+  return fmt::format("run {} at {}: Linux {}, CPUs {}, governor {}, load {:.1f}, {}", run.id.substr(0, 8),
+                     run.started, run.kernel, run.cpus, run.governor, run.load,
+                     run.steal ? fmt::format("steal {:.1f}%", 100 * *run.steal) : "cut short");
+}
+
+}  // namespace inferlab::lab

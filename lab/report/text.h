@@ -1,0 +1,24 @@
+// Small pieces of text that several outputs share.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "results-schema/records.h"
+
+namespace inferlab::lab {
+
+// With control characters, which could drive a terminal or break a line, turned into spaces.
+std::string printable(std::string text);
+
+// As one word of a POSIX shell command.
+std::string shell_word(const std::string& text);
+
+std::string figure(double value);  // three significant digits or more, with no exponent
+std::string plural(size_t count, std::string_view noun);
+
+// The CPU and its cores; the caches and memory; the features.
+std::vector<std::string> describe(const Host& host);
+std::string describe(const Run& run);
+
+}  // namespace inferlab::lab

@@ -1,0 +1,222 @@
+#include "lab/stats/judge.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace inferlab::lab {
+namespace {
+
+constexpr size_t kLeastCellsToPool = 10;
+constexpr double kPooledShare = 0.3;    // of the threshold
+constexpr double kLayoutBias = 0.005;   // what link order alone does to every cell of a build
+constexpr double kAssumedDrift = 0.05;  // between runs, until a host has shown its own
+constexpr double kLeastDriftFreedom = 3;
+
+struct Sighting {
+  const Round* round;
+  const Arm* arm;
+};
+using Sightings = std::vector<Sighting>;
+
+struct Evidence {
+  Sightings base, head;
+  Sightings paired_base, paired_head;  // index by index from the same rounds
+};
+
+using Observations = std::map<std::pair<std::string, int64_t>, double>;  // by run and round number
+
+std::map<Cell, Evidence> gather(std::span<const Round> rounds, const Question& question) {
+  std::map<Cell, Evidence> all;
+  for (const Round& round : rounds) {
+    const Arm* base = nullptr;
+    const Arm* head = nullptr;
+    for (const Arm& arm : round.arms) {
+      if (base == nullptr && question.base && question.base(round, arm)) base = &arm;
+      if (question.head(round, arm)) head = &arm;
+    }
+    if (base != nullptr) all[base->cell].base.push_back({&round, base});
+    if (head != nullptr) all[head->cell].head.push_back({&round, head});
+    if (base == nullptr || head == nullptr || base == head || base->cell != head->cell) continue;
+    all[head->cell].paired_base.push_back({&round, base});
+    all[head->cell].paired_head.push_back({&round, head});
+  }
+  return all;
+}
+
+// Only the latest workload counts: a model file may have been replaced.
+bool usable(const Sighting& sighting, const Sightings& side) {
+  return sighting.arm->status == Status::ok && sighting.arm->workload == side.back().arm->workload;
+}
+
+std::optional<Measured> summarize(const Sightings& side) {
+  std::vector<double> logs;
+  const Arm* profiled = nullptr;
+  for (const Sighting& sighting : side) {
+    if (usable(sighting, side)) logs.push_back(std::log(sighting.arm->pass_seconds()));
+    if (!sighting.arm->routes.empty()) profiled = sighting.arm;
+  }
+  if (logs.empty() || side.back().arm->status > Status::discarded) return std::nullopt;
+  const Arm& latest = *side.back().arm;
+  return Measured{latest.workload,
+                  latest.settings,
+                  profiled != nullptr ? profiled->routes : std::vector<Route>{},
+                  std::exp(median(logs)),
+                  estimate(logs).error * std::sqrt(logs.size()),
+                  logs.size()};
+}
+
+// The latest round says whether a side runs at all. Returns false when both do, and time must decide.
+bool judge_status(const Sightings& base, const Sightings& head, bool has_baseline, CellResult& result) {
+  const auto give = [&](Verdict verdict, std::string note, bool settled = true) {
+    result.verdict = verdict;
+    result.note = std::move(note);
+    result.settled = settled;
+    return true;
+  };
+  if (head.empty()) return give(Verdict::inconclusive, "the head was not measured", false);
+  const Arm& now = *head.back().arm;
+  const Status before = base.empty() ? Status::unsupported : base.back().arm->status;
+  if (now.status == Status::unsupported)
+    return give(before <= Status::discarded ? Verdict::missing : Verdict::unsupported, now.message);
+  if (now.status > Status::unsupported) {
+    result.broken_on_both_sides = before > Status::unsupported;
+    if (result.broken_on_both_sides)
+      return give(Verdict::inconclusive, "broken on both sides: " + now.message);
+    return give(now.status == Status::hung ? Verdict::hung : Verdict::failed, now.message);
+  }
+  if (!result.head || (before == Status::discarded && !result.base)) {
+    return give(Verdict::inconclusive, "every round was spoiled by page faults; the host is short of memory",
+                false);
+  }
+  if (!has_baseline) return true;
+  if (base.empty()) return give(Verdict::added, "the base has no results for it", false);
+  if (!result.base)
+    return give(Verdict::added, fmt::format("{} in the base: {}", name(before), base.back().arm->message));
+  const Workload& a = result.base->workload;
+  const Workload& b = result.head->workload;
+  if (a == b) return false;
+  return give(
+      Verdict::inconclusive,
+      a.inputs != b.inputs
+          ? "the two sides read different model files"
+          : fmt::format(
+                "the two sides ran different workloads (version {} and {}, {:g} and {:g} units of work)",
+                a.version, b.version, a.work, b.work));
+}
+
+// The variance of a side's mean log time: its rounds' own, and the drift that each run adds.
+std::pair<double, double> mean_and_variance(const Sightings& side, double drift_variance) {
+  std::vector<double> logs;
+  std::map<std::string, double> per_run;
+  for (const Sighting& sighting : side) {
+    if (!usable(sighting, side)) continue;
+    logs.push_back(std::log(sighting.arm->pass_seconds()));
+    ++per_run[sighting.round->run];
+  }
+  const Estimate rounds = estimate(logs);
+  double variance = rounds.error * rounds.error;
+  for (const auto& [run, count] : per_run)
+    variance += drift_variance * std::pow(count / (rounds.freedom + 1), 2);
+  return {median(logs), variance};
+}
+
+void judge_unpaired(const Evidence& evidence, const Question& question, const Rule& rule,
+                    CellResult& result) {
+  double squares = 0;
+  double freedom = 0;
+  for (std::vector<double> times : question.repeats ? question.repeats(result.cell) : Repeats{}) {
+    for (double& time : times) time = std::log(time);
+    const Estimate runs = estimate(times);
+    squares += runs.error * runs.error * (runs.freedom + 1) * runs.freedom;
+    freedom += runs.freedom;
+  }
+  const bool known = freedom >= kLeastDriftFreedom;
+  const double drift_variance = known ? squares / freedom : kAssumedDrift * kAssumedDrift;
+  const auto [base, base_variance] = mean_and_variance(evidence.base, drift_variance);
+  const auto [head, head_variance] = mean_and_variance(evidence.head, drift_variance);
+  result.estimate = Estimate{head - base, std::sqrt(base_variance + head_variance), known ? freedom : 30};
+  result.verdict = question.same_binary ? Verdict::pass : look(*result.estimate, rule);
+  result.note = question.same_binary
+                    ? "unpaired; the binary and the inputs are the same, so any difference is the host's"
+                : known
+                    ? "unpaired; judged against this host's spread from run to run"
+                    : "unpaired; this host has too few repeated runs to show its spread, so 5% is assumed";
+}
+
+Observations judge_cell(const Evidence& evidence, const Question& question, const Rule& rule,
+                        CellResult& result) {
+  result.paired = !evidence.paired_head.empty();
+  const Sightings& base = result.paired ? evidence.paired_base : evidence.base;
+  const Sightings& head = result.paired ? evidence.paired_head : evidence.head;
+  result.base = summarize(base);
+  result.head = summarize(head);
+  if (judge_status(base, head, static_cast<bool>(question.base), result)) return {};
+  if (!result.paired) {
+    judge_unpaired(evidence, question, rule, result);
+    return {};
+  }
+  Observations observations;
+  std::vector<double> ratios;
+  for (size_t i = 0; i < head.size(); ++i) {
+    if (!usable(base[i], base) || !usable(head[i], head)) continue;
+    ratios.push_back(log_ratio(base[i].arm->slices, head[i].arm->slices, head[i].arm->workload.kinds));
+    observations[{head[i].round->run, head[i].round->number}] = ratios.back();
+  }
+  const Decision decision = decide(ratios, rule);
+  result.verdict = decision.verdict;
+  result.settled = decision.settled;
+  if (!ratios.empty()) result.estimate = decision.estimate;
+  if (decision.verdict == Verdict::inconclusive)
+    result.note = fmt::format("undecided after {} rounds", ratios.size());
+  return observations;
+}
+
+// Takes only the round numbers that covered every cell, in the order in which they were measured.
+Decision pool(std::span<const Observations> cells, std::span<const Round> rounds, const Rule& rule) {
+  std::vector<double> means;
+  std::set<Observations::key_type> seen;
+  for (const Round& round : rounds) {
+    const Observations::key_type key{round.run, round.number};
+    if (!seen.insert(key).second ||
+        !std::ranges::all_of(cells, [&](const Observations& cell) { return cell.contains(key); }))
+      continue;
+    double& mean = means.emplace_back();
+    for (const Observations& cell : cells) mean += cell.at(key) / static_cast<double>(cells.size());
+  }
+  return decide(means, {kPooledShare * rule.threshold, rule.cells, kLayoutBias});
+}
+
+}  // namespace
+
+Comparison judge(std::span<const Round> rounds, std::span<const Cell> cells, const Question& question) {
+  std::map<Cell, Evidence> evidence = gather(rounds, question);
+  const Rule rule{question.threshold, cells.size() + (cells.size() >= kLeastCellsToPool ? 1 : 0)};
+  Comparison comparison;
+  std::vector<Observations> unmoved;
+  for (const Cell& cell : cells) {
+    CellResult& result = comparison.cells.emplace_back();
+    result.cell = cell;
+    Observations observations = judge_cell(evidence[cell], question, rule, result);
+    // A suspect stays out too: its own verdict will tell, and one large change would pass for many small
+    // ones.
+    const bool moved = result.estimate && std::abs(result.estimate->mean) > std::log1p(question.threshold) &&
+                       result.verdict != Verdict::pass;
+    if (!observations.empty() && !moved && result.verdict != Verdict::regressed &&
+        result.verdict != Verdict::improved) {
+      unmoved.push_back(std::move(observations));
+    }
+  }
+  if (unmoved.size() >= kLeastCellsToPool) comparison.pooled = pool(unmoved, rounds, rule);
+  return comparison;
+}
+
+std::vector<Cell> cells_in(std::span<const Round> rounds, const Question& question) {
+  std::vector<Cell> cells;
+  for (const auto& [cell, evidence] : gather(rounds, question)) cells.push_back(cell);
+  std::ranges::sort(cells, {}, &Cell::id);
+  return cells;
+}
+
+}  // namespace inferlab::lab

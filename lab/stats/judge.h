@@ -1,0 +1,56 @@
+// From one host's stored rounds to verdicts. Pure functions.
+#pragma once
+
+#include <functional>
+
+#include "lab/stats/rule.h"
+#include "results-schema/store.h"
+
+namespace inferlab::lab {
+
+// What one side did in one cell.
+struct Measured {
+  Workload workload;
+  Settings settings;
+  std::vector<Route> routes;  // from the latest profile
+  double seconds;             // per pass: the median over rounds
+  double spread;              // the relative standard deviation between rounds
+  size_t rounds;
+
+  [[nodiscard]] double value() const { return workload.work / seconds; }
+};
+
+struct CellResult {
+  Cell cell;
+  std::optional<Verdict> verdict;  // unset when the cell ran and there is no baseline
+  std::optional<Measured> base, head;
+  std::optional<Estimate> estimate;
+  std::string note;  // why there is no verdict on time, or what it rests on
+  bool paired = false;
+  bool settled = false;  // more paired rounds would not change the verdict
+  bool broken_on_both_sides = false;
+};
+
+struct Comparison {
+  std::vector<CellResult> cells;
+  // The mean over the cells that did not move by themselves, which catches a small loss everywhere.
+  std::optional<Decision> pooled;
+};
+
+struct Question {
+  using Selector = std::function<bool(const Round&, const Arm&)>;
+
+  Selector base;  // empty when there is no baseline
+  Selector head;
+  double threshold = 0.05;
+  bool same_binary = false;
+  std::function<Repeats(const Cell&)> repeats;  // for unpaired cells
+};
+
+// Paired rounds decide a cell that has them. Others are judged against the host's spread from run to run.
+Comparison judge(std::span<const Round> rounds, std::span<const Cell> cells, const Question& question);
+
+// The cells in which either side took part, by id.
+std::vector<Cell> cells_in(std::span<const Round> rounds, const Question& question);
+
+}  // namespace inferlab::lab

@@ -1,0 +1,171 @@
+#include <cmath>
+#include <random>
+
+#include "ci/testing.h"
+#include "lab/stats/judge.h"
+
+namespace inferlab::lab {
+namespace {
+
+using testing::HasSubstr;
+
+std::vector<double> normal_rounds(std::mt19937_64& random, double mean, double deviation,
+                                  size_t n = kLastLook) {
+  std::vector<double> rounds(n);
+  for (double& x : rounds) x = std::normal_distribution(mean, deviation)(random);
+  return rounds;
+}
+
+// From a table of Student's t: 5.841 for 3 degrees of freedom, at 99%.
+TEST(Rule, GivesStudentsInterval) {
+  const Estimate e = estimate(std::array{0.01, 0.03, 0.01, 0.03});
+  EXPECT_NEAR(e.interval().second, std::expm1(0.02 + 5.841 * 0.01 / std::sqrt(3)), 1e-5);
+}
+
+TEST(Rule, CutsAtSevenTenthsOfTheThreshold) {
+  const auto verdict = [](double slowdown, double error) {
+    return look({std::log1p(slowdown), error, 7}, {0.05, 100});
+  };
+  EXPECT_EQ(verdict(0.034, 1e-5), Verdict::pass);
+  EXPECT_EQ(verdict(0.036, 1e-5), Verdict::regressed);
+  EXPECT_EQ(verdict(-0.04, 1e-5), Verdict::improved);
+  EXPECT_EQ(verdict(0, 0.02), Verdict::inconclusive);
+  EXPECT_EQ(verdict(0.1, 0.02), Verdict::inconclusive);
+}
+
+TEST(Rule, LooksOnlyAtPowersOfTwo) {
+  EXPECT_EQ(decide(std::vector(3, 1.0), {0.05, 1}).verdict, Verdict::inconclusive);
+  EXPECT_EQ(decide(std::vector(4, 1.0), {0.05, 1}).verdict, Verdict::regressed);
+  EXPECT_FALSE(decide(std::array{-0.02, 0.02, -0.02, 0.02, 0.0, 0.0, 0.0}, {0.05, 1}).settled);
+  EXPECT_TRUE(decide(std::array{-0.02, 0.02, -0.02, 0.02, 0.0, 0.0, 0.0, 0.0}, {0.05, 1}).settled);
+}
+
+TEST(Rule, RarelyBlocksAnUnchangedMatrixAndCatchesFivePercent) {
+  std::mt19937_64 random(1);
+  int blocked = 0;
+  int caught = 0;
+  for (int pull_request = 0; pull_request < 300; ++pull_request) {
+    bool any = false;
+    for (int cell = 0; cell < 100; ++cell) {
+      any |= decide(normal_rounds(random, 0, cell < 10 ? 0.04 : 0.012, 64), {0.05, 100}).verdict ==
+             Verdict::regressed;
+    }
+    blocked += any ? 1 : 0;
+    caught += decide(normal_rounds(random, std::log(1.05), 0.012), {0.05, 100}).verdict == Verdict::regressed
+                  ? 1
+                  : 0;
+  }
+  EXPECT_LE(blocked, 3);
+  EXPECT_GE(caught, 294);
+}
+
+RC_GTEST_PROP(LogRatio, ChangesSignWithTheSidesAndFollowsAFactor, (uint64_t seed)) {
+  std::mt19937_64 random(seed);
+  const auto slices = [&] {
+    std::vector<float> times(12);
+    for (float& t : times) t = std::lognormal_distribution<float>()(random);
+    return times;
+  };
+  const std::vector<float> a = slices();
+  std::vector<float> b = slices();
+  const std::array kinds{0, 0, 1};
+  const double ratio = log_ratio(a, b, kinds);
+  RC_ASSERT(std::abs(ratio + log_ratio(b, a, kinds)) < 1e-9);
+  for (float& t : b) t *= 2;
+  RC_ASSERT(std::abs(log_ratio(a, b, kinds) - ratio - std::log(2)) < 1e-9);
+}
+
+TEST(LogRatio, IgnoresAnOutlierButSeesAMinorityOfLayers) {
+  const std::vector<float> base(5, 1);
+  EXPECT_NEAR(log_ratio(base, std::array{1.0F, 1.0F, 9.0F, 1.0F, 1.0F}, std::array{0}), 0, 1e-9);
+  EXPECT_NEAR(log_ratio(base, std::array{1.0F, 1.0F, 1.0F, 2.0F, 2.0F}, std::array{0, 0, 0, 1, 1}),
+              std::log(1.4), 1e-9);
+}
+
+class Judge : public testing::Test {
+ protected:
+  Judge() {
+    question_.base = [](const Round&, const Arm& arm) { return arm.build == "base"; };
+    question_.head = [](const Round&, const Arm& arm) { return arm.build == "head"; };
+  }
+
+  static Cell cell(size_t n) { return Cell(Settings{{"test", "tg" + std::to_string(n)}}); }
+  static Arm arm(const std::string& build, float seconds, Status status = Status::ok, size_t n = 0) {
+    return {build, cell(n), status, "why", {1, "model", 1, "t/s", 0, 0, {0}}, {}, {seconds}, {}};
+  }
+
+  CellResult after_four(const Arm& base, const Arm& head, bool paired = true) {
+    std::vector<Round> rounds;
+    for (int64_t i = 0; i < 4; ++i) {
+      if (paired) rounds.push_back({"run", i, {base, head}});
+      if (!paired) rounds.insert(rounds.end(), {{"old", i, {base}}, {"new", i, {head}}});
+    }
+    return judge(rounds, std::array{cell(0)}, question_).cells.at(0);
+  }
+
+  Comparison twelve_cells(const std::function<float(size_t)>& head_seconds) {
+    std::vector<Round> rounds;
+    std::vector<Cell> cells;
+    for (size_t n = 0; n < 12; ++n) {
+      cells.push_back(cell(n));
+      for (int64_t i = 0; i < 4; ++i)
+        rounds.push_back(
+            {"run", i, {arm("base", 1, Status::ok, n), arm("head", head_seconds(n), Status::ok, n)}});
+    }
+    return judge(rounds, cells, question_);
+  }
+
+  Question question_;
+};
+
+TEST_F(Judge, TellsBrokenFromMissingFromNew) {
+  using enum Status;
+  const auto verdict = [&](Status base, Status head) {
+    return after_four(arm("base", 1, base), arm("head", 1, head)).verdict;
+  };
+  EXPECT_EQ(verdict(ok, ok), Verdict::pass);
+  EXPECT_EQ(verdict(ok, failed), Verdict::failed);
+  EXPECT_EQ(verdict(ok, hung), Verdict::hung);
+  EXPECT_EQ(verdict(ok, unsupported), Verdict::missing);
+  EXPECT_EQ(verdict(unsupported, unsupported), Verdict::unsupported);
+  EXPECT_EQ(verdict(unsupported, ok), Verdict::added);
+  EXPECT_EQ(verdict(failed, ok), Verdict::added);
+  EXPECT_EQ(verdict(failed, failed), Verdict::inconclusive);
+  EXPECT_EQ(verdict(ok, discarded), Verdict::inconclusive);
+  EXPECT_EQ(verdict(discarded, ok), Verdict::inconclusive);
+}
+
+TEST_F(Judge, NeverPassesADifferentWorkload) {
+  for (int change = 0; change < 3; ++change) {
+    Arm head = arm("head", 0.5);
+    if (change == 0) head.workload.inputs = "another model";
+    if (change == 1) head.workload.version = 2;
+    if (change == 2) head.workload.work = 2;
+    for (const bool paired : {true, false})
+      EXPECT_EQ(after_four(arm("base", 1), head, paired).verdict, Verdict::inconclusive);
+  }
+}
+
+TEST_F(Judge, HoldsUnpairedResultsAgainstTheHostsSpread) {
+  const auto result = [&](float head) { return after_four(arm("base", 1), arm("head", head), false); };
+  EXPECT_EQ(result(1).verdict, Verdict::inconclusive);
+  EXPECT_EQ(result(1.1F).verdict, Verdict::inconclusive);
+  EXPECT_EQ(result(2).verdict, Verdict::regressed);
+  EXPECT_THAT(result(2).note, HasSubstr("unpaired"));
+  question_.repeats = [](const Cell&) { return Repeats{{1, 1.002, 0.998, 1.001, 1}, {3, 3.003}}; };
+  EXPECT_EQ(result(1).verdict, Verdict::pass);
+  EXPECT_EQ(result(1.1F).verdict, Verdict::regressed);
+  question_.same_binary = true;
+  EXPECT_EQ(result(2).verdict, Verdict::pass);
+}
+
+TEST_F(Judge, PoolsASmallLossEverywhereButNotOneLargeLoss) {
+  const Comparison everywhere = twelve_cells([](size_t) { return 1.016F; });
+  EXPECT_EQ(everywhere.cells.at(0).verdict, Verdict::pass);
+  EXPECT_EQ(everywhere.pooled.value_or(Decision{}).verdict, Verdict::regressed);
+  EXPECT_EQ(twelve_cells([](size_t n) { return n == 0 ? 2.0F : 1.0F; }).pooled.value_or(Decision{}).verdict,
+            Verdict::pass);
+}
+
+}  // namespace
+}  // namespace inferlab::lab
