@@ -115,7 +115,9 @@ int run(int argc, char** argv) {
   add_comparison(*gate, o);
   try {
     app.parse(argc, argv);
-  } catch (const CLI::ExtrasError&) { throw Error("{}", unexpected_word(app)); } catch (const CLI::ParseError& error) {
+  } catch (const CLI::ExtrasError&) {
+    throw Error("{}", unexpected_word(app));
+  } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadInput;
   }
   o.matrix = matrix->count() > 0 || !o.matrix_file.empty();

@@ -1,0 +1,77 @@
+"""Files in both directions, against llama.cpp and gguf-py."""
+
+import json
+
+import gguf
+import numpy as np
+import pytest
+from support import PROSE, our_logits, run, their_logits
+
+QUANTISED = ["q8_0", "q5_0", "q4_0", "q4_k_m", "q6_k"]
+
+
+def tensors(path):
+    return {t.name: t for t in gguf.GGUFReader(path).tensors}
+
+
+def decoded(tensor):
+    return gguf.quants.dequantize(tensor.data, tensor.tensor_type)
+
+
+def divergence(reference, logits):
+    p, q = (x - np.logaddexp.reduce(x, axis=1, keepdims=True) for x in (reference, logits))
+    return float(np.mean(np.sum(np.exp(p) * (p - q), axis=1)))
+
+
+@pytest.mark.parametrize("kind", ["f32", "f16", "bf16", *QUANTISED])
+def test_llama_cpp_runs_our_files(kind, smollm, ours):
+    question = "What is the capital of France?"
+    flags = ["-n", 12, "--temp", 0, "-c", 256, "--single-turn", "--jinja"]
+    assert "Paris" in run("llama-completion", "-m", ours(smollm, kind), "-p", question, *flags)
+
+
+@pytest.mark.parametrize("shape", ["toy", "smollm2-135m:2", "tinyllama:1", "llama3.2-1b:1"])
+def test_llama_cpp_loads_generated_models(shape, tmp_path):
+    model = run("lab-engine", "synth", shape, "-o", tmp_path / "model.gguf").strip()
+    assert (
+        json.loads(run("llama-bench", "-m", model, "-p", 4, "-n", 0, "-r", 1, "-o", "json"))[0]["avg_ts"] > 0
+    )
+    text = "the quick brown fox, 42"
+    assert run("llama-tokenize", "-m", model, "-p", text, "--ids") == run(
+        "lab-engine", "tokenize", "-m", model, "-p", text
+    )
+
+
+@pytest.mark.parametrize("kind", QUANTISED)
+def test_we_run_llama_quantizes_files(kind, smollm, theirs, tmp_path):
+    reference = their_logits(smollm, PROSE)
+    ours_on_theirs = divergence(reference, our_logits(theirs(smollm, kind), PROSE, len(reference), tmp_path))
+    # The scalar kernels keep activations in f32, so what they show is the error of the weights alone.
+    floor = divergence(
+        reference, our_logits(theirs(smollm, kind), PROSE, len(reference), tmp_path, "--isa", "scalar")
+    )
+    print(f"KL divergence from f32: {ours_on_theirs:.4f}, of which the weights alone {floor:.4f}")
+    assert floor < 0.5
+    assert ours_on_theirs < 1.1 * floor + 0.003
+
+
+@pytest.mark.parametrize("kind", ["f16", "bf16", *QUANTISED])
+def test_we_decode_bit_for_bit(kind, wide, ours, theirs):
+    expanded = tensors(ours(theirs(wide, kind), "f32"))
+    for name, tensor in tensors(theirs(wide, kind)).items():
+        assert decoded(tensor).tobytes() == expanded[name].data.tobytes(), name
+
+
+@pytest.mark.parametrize("kind", QUANTISED)
+@pytest.mark.parametrize("source", ["smollm", "wide"])
+def test_we_encode_the_same_types_at_least_as_well(source, kind, ours, theirs, request):
+    folder = request.getfixturevalue(source)
+    exact, a, b = (tensors(path) for path in (ours(folder, "f32"), ours(folder, kind), theirs(folder, kind)))
+    assert {n: t.tensor_type for n, t in a.items()} == {n: t.tensor_type for n, t in b.items()}
+    for tensor_type in {t.tensor_type for t in a.values()} - {gguf.GGMLQuantizationType.F32}:
+        names = [n for n, t in a.items() if t.tensor_type == tensor_type]
+        mine, other = (
+            sum(np.sum((decoded(f[n]) - exact[n].data) ** 2) for n in names) ** 0.5 for f in (a, b)
+        )
+        print(f"{tensor_type.name}: our error is {mine / other:.4f} of llama-quantize's")
+        assert mine < 1.02 * other
