@@ -39,3 +39,12 @@ inferlab_test(engine-test
   SOURCES backend/thread_pool_test.cpp convert/convert_test.cpp files/files_test.cpp model/context_test.cpp
           text/text_test.cpp
   LINK engine-tools)
+
+# AVX without AVX2, FMA or F16C: baseline code must not reach an instruction that this CPU lacks.
+find_program(QEMU qemu-x86_64)
+if(BUILD_TESTING AND QEMU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND NOT CMAKE_CXX_FLAGS MATCHES "sanitize|march")
+  add_test(NAME SandyBridge.kernels COMMAND ${QEMU} -cpu SandyBridge $<TARGET_FILE:kernels-test>)
+  add_test(NAME SandyBridge.engine
+    COMMAND ${QEMU} -cpu SandyBridge $<TARGET_FILE:engine-test> --gtest_filter=*Allocates*:*Rewinds:Convert.Reads*)
+  set_tests_properties(SandyBridge.kernels SandyBridge.engine PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1 max_success=3")
+endif()

@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import tokenizers
 import torch
 import transformers
 
@@ -20,24 +21,18 @@ def run(*words):
 def our_logits(model, text, tokens, folder, *flags):
     (folder / "prompt.txt").write_bytes(text.encode())
     out = folder / "logits.f32"
-    run(
-        "lab-engine",
-        "generate",
-        "-m",
-        model,
-        "-f",
-        folder / "prompt.txt",
-        "-n",
-        0,
-        "--save-logits",
-        out,
-        *flags,
-    )
+    prompt = ["-f", folder / "prompt.txt", "-n", 0]
+    run("lab-engine", "generate", "-m", model, *prompt, "--save-logits", out, *flags)
     return np.fromfile(out, np.float32).reshape(tokens, -1)
+
+
+def their_tokens(folder, text):
+    # Not AutoTokenizer: transformers 5 builds its own pipeline, and drops this file's splitting of digits.
+    return tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).encode(text).ids
 
 
 def their_logits(folder, text):
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-    ids = transformers.AutoTokenizer.from_pretrained(folder)(text, return_tensors="pt").input_ids
+    ids = torch.tensor([their_tokens(folder, text)])
     with torch.no_grad():
         return model(ids).logits[0].numpy()

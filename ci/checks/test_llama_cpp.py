@@ -1,12 +1,14 @@
 """Files in both directions, against llama.cpp and gguf-py."""
 
 import json
+import re
 
 import gguf
 import numpy as np
 import pytest
-from support import PROSE, our_logits, run, their_logits
+from support import LICENCE, our_logits, run, their_logits
 
+CONTEXT = 1024
 QUANTISED = ["q8_0", "q5_0", "q4_0", "q4_k_m", "q6_k"]
 
 
@@ -42,17 +44,29 @@ def test_llama_cpp_loads_generated_models(shape, tmp_path):
     )
 
 
+@pytest.fixture(scope="module")
+def their_divergence(smollm, ours, tmp_path_factory):
+    """llama.cpp's KL divergence from its own f32 logits, over the second half of the first CONTEXT tokens."""
+    flags = ["-c", CONTEXT, "--chunks", 1, "--kl-divergence-base", tmp_path_factory.mktemp("kl") / "base"]
+    run("llama-perplexity", "-m", ours(smollm, "f32"), "-f", LICENCE, *flags)
+
+    def measure(model):
+        output = run("llama-perplexity", "-m", model, "--kl-divergence", *flags)
+        return float(re.search(r"Mean +KLD: +(\S+)", output).group(1))
+
+    return measure
+
+
 @pytest.mark.parametrize("kind", QUANTISED)
-def test_we_run_llama_quantizes_files(kind, smollm, theirs, tmp_path):
-    reference = their_logits(smollm, PROSE)
-    ours_on_theirs = divergence(reference, our_logits(theirs(smollm, kind), PROSE, len(reference), tmp_path))
-    # The scalar kernels keep activations in f32, so what they show is the error of the weights alone.
-    floor = divergence(
-        reference, our_logits(theirs(smollm, kind), PROSE, len(reference), tmp_path, "--isa", "scalar")
-    )
-    print(f"KL divergence from f32: {ours_on_theirs:.4f}, of which the weights alone {floor:.4f}")
-    assert floor < 0.5
-    assert ours_on_theirs < 1.1 * floor + 0.003
+def test_we_run_llama_quantizes_files_as_accurately(kind, smollm, theirs, their_divergence, tmp_path):
+    text = LICENCE.read_text()[: 6 * CONTEXT]
+    reference = their_logits(smollm, text)
+    logits = our_logits(theirs(smollm, kind), text, len(reference), tmp_path)
+    assert len(reference) >= CONTEXT
+    scored = slice(CONTEXT // 2, CONTEXT - 1)
+    mine, other = divergence(reference[scored], logits[scored]), their_divergence(theirs(smollm, kind))
+    print(f"KL divergence from f32: ours {mine:.4f}, llama.cpp's {other:.4f}")
+    assert mine < 1.1 * other
 
 
 @pytest.mark.parametrize("kind", ["f16", "bf16", *QUANTISED])

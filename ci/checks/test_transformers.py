@@ -4,8 +4,7 @@ import json
 
 import numpy as np
 import pytest
-import transformers
-from support import LICENCE, PROSE, our_logits, run, their_logits
+from support import LICENCE, PROSE, our_logits, run, their_logits, their_tokens
 
 TEXTS = [
     "def f(x):\n\treturn  x**2 # 12345.678e-9\r\n\n\n    pass",
@@ -34,7 +33,7 @@ def test_f32_logits_match(source, isa, ours, request, tmp_path):
 def test_token_ids_match(text, smollm, ours, tmp_path):
     (tmp_path / "text").write_bytes(text.encode())
     got = json.loads(run("lab-engine", "tokenize", "-m", ours(smollm, "q8_0"), "-f", tmp_path / "text"))
-    assert got == transformers.AutoTokenizer.from_pretrained(smollm)(text).input_ids
+    assert got == their_tokens(smollm, text)
 
 
 @pytest.mark.parametrize("kind", ["f32", "f16", "bf16", "q8_0", "q5_0", "q4_0", "q4_k_m", "q6_k"])
