@@ -51,7 +51,8 @@ def their_divergence(smollm, ours, tmp_path_factory):
     run("llama-perplexity", "-m", ours(smollm, "f32"), "-f", LICENCE, *flags)
 
     def measure(model):
-        output = run("llama-perplexity", "-m", model, "--kl-divergence", *flags)
+        # From 32 tokens up this build hands products to BLAS in f32; below that, its int8 kernels run.
+        output = run("llama-perplexity", "-m", model, "--kl-divergence", "-ub", 16, *flags)
         return float(re.search(r"Mean +KLD: +(\S+)", output).group(1))
 
     return measure
