@@ -1,4 +1,4 @@
-# What a worker needs: model files, back ends and the forward pass.
+# What a worker needs: model files, back ends, the forward pass and sampling.
 add_library(engine STATIC
   backend/arena.cpp
   backend/backend.cpp
@@ -11,7 +11,8 @@ add_library(engine STATIC
   files/tensors.cpp
   model/config.cpp
   model/context.cpp
-  model/model.cpp)
+  model/model.cpp
+  text/sampler.cpp)
 target_link_libraries(engine PUBLIC kernels Threads::Threads PRIVATE PkgConfig::hwloc)
 
 if(INFERLAB_WORKERS_ONLY)
@@ -26,7 +27,6 @@ add_library(engine-tools STATIC
   convert/synth.cpp
   files/safetensors.cpp
   text/pre_tokenizer.cpp
-  text/sampler.cpp
   text/tokenizer.cpp
   text/vocabulary.cpp)
 target_link_libraries(engine-tools PUBLIC engine nlohmann_json::nlohmann_json PRIVATE PkgConfig::pcre2 PkgConfig::xxhash)

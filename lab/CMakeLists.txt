@@ -13,6 +13,7 @@ add_library(lab-core STATIC
   host/host.cpp
   matrix/config.cpp
   matrix/matrix.cpp
+  measure/check.cpp
   measure/crew.cpp
   measure/progress.cpp
   measure/schedule.cpp
@@ -23,6 +24,7 @@ add_library(lab-core STATIC
   report/terminal.cpp
   report/text.cpp
   stats/judge.cpp
+  stats/metrics.cpp
   stats/rule.cpp)
 target_include_directories(lab-core PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(lab-core PUBLIC INFERLAB_VERSION="${PROJECT_VERSION}")

@@ -1,7 +1,8 @@
 #include "results-schema/records.h"
 
 #include <array>
-#include <numeric>
+
+#include "results-schema/median.h"
 
 namespace inferlab::lab {
 
@@ -11,8 +12,12 @@ std::string_view name(Status status) {
 }
 
 double Arm::pass_seconds() const {
-  const double passes = static_cast<double>(slices.size()) / static_cast<double>(workload.kinds.size());
-  return std::accumulate(slices.begin(), slices.end(), 0.0) / passes;
+  std::map<int, std::vector<double>> by_kind;
+  for (size_t i = 0; i < slices.size(); ++i)
+    by_kind[workload.kinds[i % workload.kinds.size()]].push_back(slices[i]);
+  double seconds = 0;
+  for (const auto& [kind, times] : by_kind) seconds += median(times) * static_cast<double>(times.size());
+  return seconds * static_cast<double>(workload.kinds.size()) / static_cast<double>(slices.size());
 }
 
 }  // namespace inferlab::lab

@@ -70,12 +70,17 @@ struct Run {
 struct Workload {
   int64_t version = 0;
   std::string inputs;  // a hash of the model or the weights
-  double work = 0;     // per pass, such that work / seconds is in `unit`
-  std::string unit;
-  double flops = 0;  // per pass; 0 if unknown
+  double work = 0;     // per pass
+  std::string unit;    // of work / seconds, unless it is "ms"
+  double flops = 0;    // per pass; 0 if unknown
   double bytes = 0;
   std::vector<int> kinds;  // one for each slice of a pass; slices of one kind do the same work
 
+  double floor = 0;  // seconds per pass; a smaller loss never blocks
+
+  [[nodiscard]] double value(double seconds) const {
+    return unit == "ms" ? 1e3 * seconds / work : work / seconds;
+  }
   bool operator==(const Workload&) const = default;
 };
 
@@ -96,6 +101,8 @@ struct Route {
   double seconds = 0;
 };
 
+using Metrics = std::map<std::string, double, std::less<>>;
+
 // A build and a cell, in one round.
 struct Arm {
   std::string build;
@@ -106,9 +113,10 @@ struct Arm {
   Settings settings;          // what the cell's axes resolved to
   std::vector<float> slices;  // seconds, in whole passes
   std::vector<Route> routes;  // only in rounds that were profiled
+  Metrics metrics = {};       // memory, the output's error and the like
 
-  [[nodiscard]] double pass_seconds() const;  // the mean
-  [[nodiscard]] double value() const { return workload.work / pass_seconds(); }
+  // A typical pass: each slice counts as the median of its kind, so that a busy neighbour does not.
+  [[nodiscard]] double pass_seconds() const;
 };
 
 // The i'th slices of all arms ran next to each other.

@@ -143,7 +143,8 @@ std::vector<Round> Store::rounds(const std::string& host, const std::set<std::st
   constexpr const char* kArms = R"(
       WITH wanted AS (SELECT id FROM builds WHERE uid IN (SELECT value FROM json_each(?))),
            chosen AS (SELECT DISTINCT run FROM run_builds WHERE build IN wanted)
-      SELECT position, runs.uid, number, builds.uid, axes, status, message, workloads.json, settings.json, slices, arms.id
+      SELECT position, runs.uid, number, builds.uid, axes, status, message, workloads.json, settings.json, slices,
+             metrics, arms.id
       FROM chosen CROSS JOIN runs ON runs.id = chosen.run CROSS JOIN rounds ON rounds.run = runs.id
       CROSS JOIN arms ON arms.round = rounds.id
       JOIN builds ON builds.id = arms.build JOIN cells ON cells.id = arms.cell
@@ -170,7 +171,8 @@ std::vector<Round> Store::rounds(const std::string& host, const std::set<std::st
             workloads(r.text()),
             settings(r.text()),
             floats(r.next()),
-            {}};
+            {},
+            nlohmann::json::parse(r.text()).get<Metrics>()};
     routes.reset();
     routes.bind(1, r.integer());
     while (routes.executeStep()) {

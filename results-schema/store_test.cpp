@@ -59,6 +59,7 @@ RC_GTEST_PROP(Store, ReturnsRoundsAsTheyWereAdded,
   Store store = filled(":memory:");
   Round round{"run-1", 3, {arm("a", {1, 2}), arm("b", {ticks.begin(), ticks.end()})}};
   round.arms[0].routes = {{"matmul", "q4_k", 8, 256, 1, "gemv", "why", 7, 0.5}};
+  round.arms[0].metrics = {{"peak_memory", 1e9}};
   round.arms[1].status = Status::hung;
   round.arms[1].message = message;
   store.add(round);
@@ -67,6 +68,7 @@ RC_GTEST_PROP(Store, ReturnsRoundsAsTheyWereAdded,
   RC_ASSERT(read.arms.at(0).cell == kCell);
   RC_ASSERT(read.arms[0].workload == round.arms[0].workload);
   RC_ASSERT(read.arms[0].routes.at(0).reason == "why");
+  RC_ASSERT(read.arms[0].metrics == round.arms[0].metrics);
   RC_ASSERT(read.arms.at(1).status == Status::hung);
   RC_ASSERT(read.arms[1].slices == round.arms[1].slices);
   RC_ASSERT(read.arms[1].message == message);

@@ -1,7 +1,7 @@
 add_library(protocol-names STATIC protocol/names.cpp)
 target_link_libraries(protocol-names PUBLIC fmt::fmt)
 
-add_library(worker STATIC worker/serve.cpp)
+add_library(worker STATIC worker/allocations.cpp worker/serve.cpp)
 target_link_libraries(worker PUBLIC engine protocol-names PRIVATE nlohmann_json::nlohmann_json)
 string(TOUPPER ${CMAKE_BUILD_TYPE} build_type)
 get_property(isa_flags GLOBAL PROPERTY INFERLAB_ISA_FLAGS)

@@ -1,7 +1,5 @@
 #include "runners/runner.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 
 #include "results-schema/error.h"
@@ -25,11 +23,10 @@ std::string spell_test(const std::string& value, const std::vector<std::string>&
   std::vector<std::string> near;
   near.reserve(kinds.size());
   for (const std::string& kind : kinds)
-    near.push_back(TestName{kind, test ? test->tokens : 128, test ? test->depth : 0}.text());
-  throw Error(
-      "unknown test \"{}\". Write one like {}, with @d4096 after it for a depth, and from 1 to {} tokens in "
-      "all",
-      value, fmt::to_string(fmt::join(near, " or ")), TestName::kLargest);
+    near.push_back(kind == "load" ? kind
+                                  : kind + std::to_string(test && test->tokens > 0 ? test->tokens : 128));
+  throw Error("{}. A test has from 1 to {} tokens, with a depth such as @d4096 counted in",
+              unknown_name("test", value, near), TestName::kLargest);
 }
 
 }  // namespace inferlab::lab

@@ -1,6 +1,7 @@
 #include "engine/backend/arena.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -20,7 +21,11 @@ std::shared_ptr<std::byte> Arena::allocate(size_t bytes) {
     size_ = size;
     used_ = -reinterpret_cast<uintptr_t>(base) % kHugePage;
   }
-  std::shared_ptr<std::byte> block(mapping_, mapping_.get() + used_);
+  std::shared_ptr<std::byte> block(mapping_.get() + used_, [mapping = mapping_, bytes](std::byte* start) {
+    static const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+    const size_t shared = -reinterpret_cast<uintptr_t>(start) % page;  // with the block before
+    if (bytes > shared) madvise(start + shared, (bytes - shared) / page * page, MADV_DONTNEED);
+  });
   used_ += kernels::round_up(bytes, 128);
   return block;
 }

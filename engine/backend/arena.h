@@ -6,7 +6,8 @@
 namespace inferlab::engine {
 
 // Hands out zeroed memory on huge pages, which spare decoding most of its TLB misses. Small blocks share
-// a mapping, which is unmapped when the last of them is dropped. Pages take no memory until touched.
+// a mapping, which is unmapped when the last of them is dropped. Pages take memory only from when they are
+// touched until their block is dropped.
 class Arena {
  public:
   // Aligned to 128 bytes, so that no two blocks share a cache line.

@@ -29,7 +29,7 @@ const json& field(const json& object, const char* key) {
 }
 
 template <class T>
-T value_or(const json& value, T fallback) {
+T value_or(const json& value, const T& fallback) {
   return value.is_null() ? fallback : value.get<T>();
 }
 

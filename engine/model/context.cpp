@@ -121,12 +121,18 @@ void Context::check_room(size_t tokens) const {
 void Context::pad_to(size_t position) {
   if (position <= position_) return;
   check_room(position - position_);
-  kernels::Random random(1);
-  for (const Activations* rows : {&keys_, &values_}) {
-    backend_->write((*rows)(options_.batch), random.normals(options_.batch * rows->width));
-  }
+  // Each position takes a stretch of one pool, so the values do not depend on the batch size.
+  constexpr size_t kStarts = 1 << 14;
+  const size_t width = keys_.width;
+  const std::vector<float> pool = kernels::Random(1).normals(kStarts + 2 * width);
   while (position_ < position) {
     const size_t n = std::min(options_.batch, position - position_);
+    for (size_t i = 0; i < n; ++i) {
+      const std::span stretch =
+          std::span(pool).subspan(kernels::Random(position_ + i).below(kStarts), 2 * width);
+      backend_->write(keys_(n).slice(i, 1), stretch.first(width));
+      backend_->write(values_(n).slice(i, 1), stretch.last(width));
+    }
     for (const auto& cache : caches_) backend_->store(*cache, keys_(n), values_(n), position_);
     position_ += n;
   }

@@ -40,7 +40,7 @@ struct IntPanel {
     std::array<Half, (kCoding.mins ? 2 : 1) * kRows> factors;
 
     void set_row(size_t row, const F::Block& block) {
-      Fields<F::kValues> fields;  // NOLINT(*-member-init): split fills all that is read
+      Fields<F::kValues> fields;  // split fills all that is read
       F::split(block, fields);
       for (size_t run = 0; run < kRuns; ++run) {
         CodePlanes::pack(&fields.codes[32 * run], Dot::kFlip, &words[run * kRunWords + row], kRows);
@@ -57,7 +57,7 @@ struct IntPanel {
     }
 
     [[nodiscard]] Scales scales() const {
-      Scales out;  // NOLINT(*-member-init): filled below
+      Scales out;  // filled below
       unroll<2>([&](auto h) {
         out.d[h] = S::load(&factors[h * S::kLanes]);
         if constexpr (kCoding.mins) out.dmin[h] = S::load(&factors[kRows + h * S::kLanes]);

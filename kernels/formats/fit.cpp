@@ -11,6 +11,7 @@ namespace {
 // Written so that it vectorises on baseline x86-64, and so that NaN becomes code 0.
 float nearest_code(float x, float top) {
   const float positive = x > 0 ? x : 0;
+  // NOLINTNEXTLINE(bugprone-incorrect-roundings): never negative
   return static_cast<float>(static_cast<int>((positive < top ? positive : top) + 0.5F));
 }
 
@@ -24,7 +25,7 @@ Moments moments(std::span<const float> x, float inverse, float offset, int top, 
   float code_squared = 0;
   float code_by_x = 0;
 #pragma omp simd reduction(+ : code, code_squared, code_by_x)
-  for (size_t i = 0; i < x.size(); ++i) {
+  for (size_t i = 0; i < x.size(); ++i) {  // NOLINT(modernize-loop-convert): for OpenMP
     const float c = nearest_code(x[i] * inverse + offset, static_cast<float>(top)) - static_cast<float>(zero);
     code += c;
     code_squared += c * c;
@@ -107,7 +108,7 @@ float rounding_error(std::span<const float> x, ScaleAndMin grid, int top) {
   const float inverse = inverse_or_zero(grid.scale);
   float sum = 0;
 #pragma omp simd reduction(+ : sum)
-  for (size_t i = 0; i < x.size(); ++i) {
+  for (size_t i = 0; i < x.size(); ++i) {  // NOLINT(modernize-loop-convert): for OpenMP
     const float shifted = x[i] + grid.min;
     const float error = nearest_code(shifted * inverse, static_cast<float>(top)) * grid.scale - shifted;
     sum += error * error;

@@ -75,6 +75,7 @@ struct Q4_K {
   }
 
   static void decode(const Block& block, float* x) {
+#pragma GCC unroll 16
     for (size_t g = 0; g < 8; ++g) {
       const float step = to_float(block.d) * static_cast<float>(scale(block, g));
       const float offset = to_float(block.dmin) * static_cast<float>(min(block, g));

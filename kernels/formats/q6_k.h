@@ -44,6 +44,7 @@ struct Q6_K {
   }
 
   static void decode(const Block& block, float* x) {
+#pragma GCC unroll 16
     for (size_t g = 0; g < 16; ++g) {
       const float step = to_float(block.d) * static_cast<float>(block.scales[g]);
       for (size_t i = 0; i < 16; ++i) {

@@ -135,6 +135,10 @@ Runnable Builder::build(const Side& side) const {
     const std::string libraries =
         fmt::format("{0}/lib:{0}/bin{1}{2}", folder.string(), inherited.empty() ? "" : ":", inherited);
     runnable.workers = find_workers(folder, {{"LD_LIBRARY_PATH", libraries}});
+    // Whatever the build made counts, since a worker may open it later.
+    std::vector<fs::path> files(fs::recursive_directory_iterator(folder), {});
+    std::erase_if(files, [](const fs::path& file) { return !fs::is_regular_file(file); });
+    runnable.build.binary_hash = hash_of_files(files);
   } else {
     runnable.workers = find_workers(side.path, {});
   }

@@ -12,14 +12,14 @@ namespace inferlab::lab {
 namespace {
 
 std::vector<std::string> given(const Options& options, const std::string& flag,
-                               std::vector<std::string> fallback = {}) {
-  return options.axes.contains(flag) ? options.axes.at(flag) : std::move(fallback);
+                               const std::vector<std::string>& fallback = {}) {
+  return options.axes.contains(flag) ? options.axes.at(flag) : fallback;
 }
 
 // As in llama-bench, a count of 0 drops the test.
 void add_tests(const Options& options, const std::string& flag, const std::string& kind,
-               std::vector<std::string> fallback, AxisValues& axes) {
-  for (const std::string& count : given(options, flag, std::move(fallback))) {
+               const std::vector<std::string>& fallback, AxisValues& axes) {
+  for (const std::string& count : given(options, flag, fallback)) {
     if (count != "0") axes["test"].push_back({kind + count, "--" + flag, {}});
   }
 }
@@ -95,7 +95,7 @@ std::string cell_flags(const Options& options) {
   std::string flags = options.matrix_file.empty() ? "" : " --matrix " + shell_word(options.matrix_file);
   for (const auto& [flag, values] : options.axes)
     flags += fmt::format(" --{} {}", flag, shell_word(fmt::to_string(fmt::join(values, ","))));
-  if (!options.threshold.empty()) flags += " --threshold " + shell_word(options.threshold);
+  for (const std::string& threshold : options.thresholds) flags += " --threshold " + shell_word(threshold);
   return flags;
 }
 

@@ -14,17 +14,19 @@ using testing::AllOf;
 using testing::HasSubstr;
 using testing::StartsWith;
 
-std::string worker_script(const std::string& seconds, const std::string& kernel = "gemv") {
+std::string worker_script(const std::string& seconds, const std::string& kernel = "gemv",
+                          const std::string& output = "AAAA") {
   return fmt::format(R"(#!/bin/sh
 while read -r line; do case $line in
   *'"list"'*) echo '{{"protocol": 1, "offers": {{"isa": ["scalar"]}}}}' ;;
   *cuda*) echo '{{"unsupported": "no device"}}' ;;
+  *'"output"'*) file=${{line#*'"file":"'}}; printf {2} > "${{file%%'"'*}}"; echo '{{}}' ;;
   *'"prepare"'*) echo '{{"workload": {{"version": 1, "work": 1, "unit": "t/s"}}}}' ;;
   *'"slice"'*) s={0}; echo "{{\"seconds\": $s}}" ;;
   *) echo '{{"routes": [{{"op": "matmul", "kernel": "{1}", "seconds": '$s'}}]}}' ;;
 esac; done
 )",
-                     seconds, kernel);
+                     seconds, kernel, output);
 }
 
 class Cli : public testing::Test {
@@ -81,10 +83,23 @@ TEST_F(Cli, GateBlocksASlowerRouteAndNamesIt) {
   EXPECT_THAT(lab("compare master..pr"), StartsWith("0: REGRESSED"));
   EXPECT_THAT(lab("gate pr master"), StartsWith("0: IMPROVED"));
   EXPECT_THAT(lab("gate master..pr --threshold 200%"), StartsWith("0: PASS"));
+  EXPECT_THAT(lab("gate master..pr --threshold 'tg1=200%' --threshold 'e*=1%'"), StartsWith("0: PASS"));
   const size_t again = blocked.find("again: lab ") + 11;
   EXPECT_THAT(lab(blocked.substr(again, blocked.find('\n', again) - again)),
               StartsWith("0: REGRESSED  1 of 1 cell"));
   EXPECT_EQ(builds(), 2);
+}
+
+TEST_F(Cli, FasterButWrongBlocks) {
+  commit(worker_script("0.25", "gemv", "BBBB"));
+  EXPECT_THAT(lab("gate master..pr"), AllOf(StartsWith("1: BLOCKED  1 of 2 cells wrong"),
+                                            HasSubstr("squared error from the scalar reference is 9")));
+}
+
+TEST_F(Cli, TheSameBinaryIsTimedOnlyOnRequest) {
+  shell("git commit -q --allow-empty -m nothing");
+  EXPECT_EQ(lab_json("gate master..pr")["cells"][0]["rounds"], 1);
+  EXPECT_EQ(lab_json("gate master..pr --fresh")["cells"][0]["rounds"], 4);
 }
 
 TEST_F(Cli, ARangeStartsAtTheMergeBase) {
@@ -199,7 +214,19 @@ TEST_F(Cli, MeasuresTheRealEngineWithLlamaBenchsFlags) {
   EXPECT_EQ(last["id"], "engine/real/stored/scalar/cpu/t1/tg2@d16");
   EXPECT_GT(last["value"], 0);
   EXPECT_THAT(last["routes"].dump(), HasSubstr("matmul.q4_k.scalar"));
+  EXPECT_EQ(last["metrics"]["kl_divergence"], 0);
+  EXPECT_LT(report["cells"][0]["metrics"]["kl_divergence"], 1e-3);
+  EXPECT_EQ(last["metrics"]["allocations"], 0);
   EXPECT_EQ(lab_json("host")["id"], report["hosts"][0]["id"]);
+}
+
+TEST_F(Cli, MeasuresLoadingTheFirstTokenAndSampling) {
+  const json cells = json::parse(
+      shell("cd .. && lab run -m toy --test load,ttft4,sample8 -d 0,64 -r 1 --format json").out)["cells"];
+  ASSERT_EQ(cells.size(), 3);
+  EXPECT_EQ(cells[0]["unit"], "ms");
+  EXPECT_TRUE(cells[1]["metrics"].contains("kl_divergence"));
+  EXPECT_GT(cells[2]["metrics"]["peak_memory"], 1 << 20);
 }
 
 TEST_F(Cli, TheEngineGeneratesTheSameTextFromTheSameSeed) {

@@ -56,11 +56,12 @@ struct Pairing {
   }
 
   [[nodiscard]] HostReport report(const Workspace& workspace, std::span<const Cell> cells) const {
-    std::optional<Run> run;
-    const auto latest = std::find_if(rounds.rbegin(), rounds.rend(), [&](const Round& round) {
-      return std::ranges::any_of(round.arms, [&](const Arm& arm) { return question.head(round, arm); });
-    });
-    if (latest != rounds.rend()) run = workspace.store()->run(latest->run);
+    std::string latest;
+    for (const Round& round : rounds) {
+      if (std::ranges::any_of(round.arms, [&](const Arm& arm) { return question.head(round, arm); }))
+        latest = round.run;
+    }
+    const std::optional<Run> run = latest.empty() ? std::nullopt : workspace.store()->run(latest);
     return {host, run, base.build, head.build, judge(rounds, cells, question)};
   }
 };
@@ -112,10 +113,14 @@ class Comparer {
     // Of the base alone: a head that lost a required ISA has missing cells, which block.
     workspace_.check_requirements(base);
     Pairing here(workspace_, workspace_.host(), {base.build, ""}, {head.build, ""}, options_->fresh);
-    here.question.same_binary = false;  // a gate passes only what it has timed
+    // Only of its own builds does the lab know everything that they can load.
+    here.question.same_binary &= !options_->fresh && base_.path.empty() && head_.path.empty();
     here.question.repeats = nullptr;
+    const Contender first = workspace_.enter(base);
+    const Contender second = workspace_.enter(head);
+    if (!here.question.same_binary) workspace_.make_references(cells, {&first, &second});
     workspace_.scheduler(here.rounds, workspace_.config().budget)
-        .compare(workspace_.enter(base), workspace_.enter(head), cells, cells, here.question);
+        .compare(first, second, cells, cells, here.question);
     workspace_.finish();
     return here.report(workspace_, cells);
   }

@@ -44,7 +44,10 @@ void add_common(CLI::App& command, Options& o) {
       ->group("Cells");
   add_format(command, o);
   command.add_option("--db", o.db, "The store (default .lab/results.db)")->type_name("FILE");
-  command.add_option("--threshold", o.threshold, "The slowdown to catch (default 5%)");
+  command
+      .add_option("--threshold", o.thresholds,
+                  "The slowdown to catch (default 5%), or PATTERN=2% for some cells; may be repeated")
+      ->allow_extra_args(false);
   command.add_option("--budget", o.budget,
                      "Time for measuring, builds aside (default 10m for paired rounds)");
   command.add_option("--timeout", o.timeout,

@@ -16,7 +16,7 @@ struct Options {
   bool matrix = false;
   std::map<std::string, std::vector<std::string>> axes;  // by long flag, without the dashes
   std::vector<std::string> only;
-  std::string threshold;
+  std::vector<std::string> thresholds;  // "5%", or "PATTERN=5%"
   std::string budget;
   std::string timeout;
   std::string variant = "default";

@@ -132,7 +132,9 @@ int run_command(const Options& options) {
   if (baseline && baseline->build) base_builds.insert(baseline->build->id);
   std::vector<Round> rounds = workspace.stored_rounds(workspace.host(), base_builds);
   const Seconds budget = options.budget.empty() ? Seconds::max() : workspace.config().budget;
-  workspace.scheduler(rounds, budget).measure(workspace.enter(head), cells, options.rounds);
+  const Contender measured = workspace.enter(head);
+  workspace.make_references(cells, {&measured});
+  workspace.scheduler(rounds, budget).measure(measured, cells, options.rounds);
 
   Report report;
   Question question = workspace.question(workspace.host());
@@ -150,8 +152,10 @@ int run_command(const Options& options) {
       try {
         const Runnable base = builder.build(baseline->side);
         base_builds.insert(baseline->build.emplace(base.build).id);
+        const Contender trusted = workspace.enter(base);
+        workspace.make_references(open, {&trusted, &measured});
         workspace.scheduler(rounds, workspace.config().budget)
-            .compare(workspace.enter(base), workspace.enter(head), open, cells, question);
+            .compare(trusted, measured, open, cells, question);
       } catch (const BuildFailure& failure) {
         if (named) throw;
         report.notes.push_back(fmt::format("no paired rounds: {}", failure.what()));

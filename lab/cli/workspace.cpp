@@ -8,6 +8,7 @@
 
 #include "lab/cli/cells.h"
 #include "lab/host/host.h"
+#include "lab/measure/check.h"
 #include "lab/report/text.h"
 #include "runners/choices.h"
 
@@ -43,7 +44,11 @@ Workspace::Workspace(const Options& options)
   has_own_config_ = fs::exists(own_config);
   if (has_own_config_) read_config(own_config, config_);
   if (!options.matrix_file.empty()) read_config(options.matrix_file, config_);
-  if (!options.threshold.empty()) config_.threshold = parse_threshold(options.threshold);
+  for (const std::string& text : options.thresholds) {
+    const size_t sign = text.rfind('=');
+    (sign == std::string::npos ? config_.threshold : config_.thresholds[text.substr(0, sign)]) =
+        parse_threshold(text.substr(sign + 1));
+  }
   if (!options.budget.empty()) config_.budget = parse_duration(options.budget);
   if (!options.timeout.empty()) config_.timeout = parse_duration(options.timeout);
   context_.models = config_.models;
@@ -107,7 +112,21 @@ void Workspace::check_requirements(const Comparison& comparison) const {
 Contender Workspace::enter(const Runnable& runnable) {
   unstored_builds_[runnable.build.id] = runnable.build;
   return {runnable.build.id,
-          [runnable, timeout = config_.timeout](const Cell& cell) { return runnable.start(cell, timeout); }};
+          [runnable, timeout = config_.timeout](const Cell& cell) { return runnable.start(cell, timeout); },
+          runnable.build.binary_hash};
+}
+
+void Workspace::make_references(std::span<const Cell> cells,
+                                std::initializer_list<const Contender*> trusted) {
+  References references(cache_ / "references");
+  for (const Cell& cell : cells) {
+    progress_.update("computing the reference for " + cell.id(), {});
+    Input& input = inputs_.at(cell);
+    input.reference.clear();
+    for (const Contender* build : trusted) {
+      if (input.reference.empty()) input.reference = references.find_or_make(*build, cell, input);
+    }
+  }
 }
 
 Scheduler Workspace::scheduler(std::vector<Round>& rounds, Seconds budget) {
@@ -155,6 +174,7 @@ std::vector<Round> Workspace::stored_rounds(const Host& host, const std::set<std
 Question Workspace::question(const Host& host) const {
   Question question;
   question.threshold = config_.threshold;
+  question.own_threshold = [this](const Cell& cell) { return config_.own_threshold(cell); };
   question.repeats = [this, id = host.id](const Cell& cell) {
     return store_ ? store_->repeats(id, cell) : Repeats{};
   };

@@ -39,6 +39,8 @@ class Workspace {
   void check_requirements(const Comparison& comparison) const;
 
   Contender enter(const Runnable& runnable);
+  // The right outputs come from the scalar kernels of the first of these builds that can run the cell.
+  void make_references(std::span<const Cell> cells, std::initializer_list<const Contender*> trusted);
   Scheduler scheduler(std::vector<Round>& rounds, Seconds budget);
 
   // Stored rounds of these builds on a host.

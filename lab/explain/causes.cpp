@@ -83,21 +83,31 @@ std::string Cause::text(bool slower) const {
   return fmt::format("{}: {}{}", subject, change, amount);
 }
 
-std::vector<Cause> explain(const CellResult& result) {
+std::vector<Cause> explain(const CellResult& result, const std::optional<Build>& base,
+                           const std::optional<Build>& head) {
   if (!result.base || !result.head) return {};
+  const int direction = result.by_time == Verdict::regressed  ? 1
+                        : result.by_time == Verdict::improved ? -1
+                                                              : 0;
   std::vector<Cause> causes;
+  for (const Excess& e : result.excesses) {
+    causes.push_back({e.name, fmt::format("{:.4g} -> {:.4g} {}", e.base, e.head, e.unit), e.name, {}});
+  }
+  for (const auto& [what, field] :
+       {std::pair{"compiler", &Build::compiler}, {"compiler flags", &Build::flags}}) {
+    if (direction == 0 || !base || !head || (*base).*field == (*head).*field) continue;
+    causes.push_back({what, fmt::format("\"{}\" -> \"{}\"", (*base).*field, (*head).*field), "build", {}});
+  }
   for (const auto& [setting, now] : result.head->settings) {
     const auto before = result.base->settings.find(setting);
     if (before == result.base->settings.end() || before->second == now) continue;
     causes.push_back(
         {setting, fmt::format("resolved to {}, and was {}", now, before->second), "settings", {}});
   }
-  const auto settings = std::ssize(causes);
-  const int direction = result.verdict == Verdict::regressed  ? 1
-                        : result.verdict == Verdict::improved ? -1
-                                                              : 0;
+  const auto general = std::ssize(causes);
+
   add_operations(*result.base, *result.head, direction, causes);
-  std::ranges::stable_sort(causes.begin() + settings, causes.end(), std::greater{}, &Cause::share);
+  std::ranges::stable_sort(causes.begin() + general, causes.end(), std::greater{}, &Cause::share);
   return causes;
 }
 

@@ -15,6 +15,7 @@ struct Cause {
 };
 
 // The likeliest first. A changed route or setting is reported even when the time did not move.
-std::vector<Cause> explain(const CellResult& result);
+std::vector<Cause> explain(const CellResult& result, const std::optional<Build>& base,
+                           const std::optional<Build>& head);
 
 }  // namespace inferlab::lab

@@ -8,7 +8,6 @@
 #include <sys/utsname.h>
 
 #include <fstream>
-#include <limits>
 
 #include "lab/host/cpu_list.h"
 #include "results-schema/error.h"
@@ -78,14 +77,11 @@ double StealMeter::share() const {
 }
 
 uint64_t available_memory() {
-  std::ifstream info("/proc/meminfo");
-  uint64_t kib = 0;
-  for (std::string key; info >> key >> kib && key != "MemAvailable:";)
-    info.ignore(std::numeric_limits<int>::max(), '\n');
+  const auto available = static_cast<uint64_t>(bytes_in("/proc/meminfo", "MemAvailable:"));
   uint64_t limit = 0;
   const bool limited =
       static_cast<bool>(std::ifstream("/sys/fs/cgroup/memory.max") >> limit);  // in a container
-  return limited ? std::min(limit, kib << 10) : kib << 10;
+  return limited ? std::min(limit, available) : available;
 }
 
 HostLock::HostLock(const std::function<void()>& waiting)

@@ -42,8 +42,12 @@ class Reader {
       config.variants[std::string(name.str())] = text(command);
 
     const toml::table& gate = section(root, "gate");
-    check_keys(gate, {"threshold", "budget", "timeout", "main_branch"});
+    check_keys(gate, {"threshold", "thresholds", "budget", "timeout", "main_branch"});
     setting(gate, "threshold", config.threshold, parse_threshold);
+    for (const auto& [pattern, value] : section(gate, "thresholds")) {
+      setting(section(gate, "thresholds"), pattern.str(), config.thresholds[std::string(pattern.str())],
+              parse_threshold);
+    }
     setting(gate, "budget", config.budget, parse_duration);
     setting(gate, "timeout", config.timeout, parse_duration);
     setting(gate, "main_branch", config.main_branch, std::identity{});
@@ -142,6 +146,17 @@ class Reader {
 };
 
 }  // namespace
+
+std::optional<double> Config::own_threshold(const Cell& cell) const {
+  std::optional<double> found;
+  size_t longest = 0;
+  for (const auto& [pattern, value] : thresholds) {
+    if (pattern.size() <= longest || !matches(pattern, cell)) continue;
+    longest = pattern.size();
+    found = value;
+  }
+  return found;
+}
 
 Config built_in_config() {
   Config config;

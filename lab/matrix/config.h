@@ -12,8 +12,12 @@ struct Config {
   AxisValues required;                          // ISAs and back ends that the host must offer
   std::string main_branch;                      // empty: main or master
   double threshold = 0;
+  std::map<std::string, double> thresholds;  // by cell pattern
   Seconds budget{};
   Seconds timeout{};
+
+  // That of the longest pattern that matches.
+  [[nodiscard]] std::optional<double> own_threshold(const Cell& cell) const;
 };
 
 Config built_in_config();

@@ -133,7 +133,7 @@ Cell make_cell(const Runner& runner, Settings axes, RunnerContext& context) {
   for (const std::string& needed : {runner.subject, std::string("test")}) {
     if (!axes.contains(needed)) throw Error("the {} runner needs a {}", runner.name, needed);
   }
-  if (const auto depth = axes.extract("depth"); depth && depth.mapped() != "0") {
+  if (const auto depth = axes.extract("depth"); depth && depth.mapped() != "0" && axes["test"] != "load") {
     if (axes["test"].find('@') != std::string::npos)
       throw Error("the test {} has a depth already", axes["test"]);
     axes["test"] = runner.spell("test", axes["test"] + "@d" + depth.mapped(), context);

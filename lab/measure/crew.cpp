@@ -4,6 +4,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "lab/measure/check.h"
+#include "lab/stats/metrics.h"
+
 namespace inferlab::lab {
 namespace {
 
@@ -64,7 +67,7 @@ std::vector<Route> per_pass(const std::vector<std::vector<Route>>& slices, const
 Crew::Crew(std::span<const Contender> contenders, bool together, std::mt19937_64& random)
     : contenders_(contenders), together_(together), random_(&random), workers_(contenders.size()) {}
 
-std::vector<Arm> Crew::measure(const Cell& cell, const Input& input, bool profile) {
+std::vector<Arm> Crew::measure(const Cell& cell, const Input& input, bool examine) {
   arms_.assign(contenders_.size(), {});
   std::vector<size_t> members;
   for (size_t i = 0; i < arms_.size(); ++i) {
@@ -73,9 +76,9 @@ std::vector<Arm> Crew::measure(const Cell& cell, const Input& input, bool profil
     members.push_back(i);
   }
   std::ranges::shuffle(members, *random_);
-  if (together_) measure(members, input, profile);
+  if (together_) measure(members, input, examine);
   for (const size_t member : together_ ? std::vector<size_t>{} : members) {
-    measure({member}, input, profile);
+    measure({member}, input, examine);
     workers_[member].reset();
   }
   return std::move(arms_);
@@ -101,19 +104,25 @@ void Crew::take_turn(std::vector<size_t>& members, size_t turn,
   std::erase_if(members, [&](size_t member) { return arms_[member].status > Status::discarded; });
 }
 
-void Crew::measure(std::vector<size_t> members, const Input& input, bool profile) {
-  std::map<const Arm*, int64_t> faults;
+void Crew::measure(std::vector<size_t> members, const Input& input, bool examine) {
+  std::map<const Arm*, Worker::Usage> before;
   take_turn(members, 0, [&](Worker& worker, Arm& arm) {
     Worker::Prepared prepared = worker.prepare(arm.cell, input);
     arm.workload = std::move(prepared.workload);
     arm.settings = std::move(prepared.settings);
-    faults[&arm] = worker.major_faults();
+    before[&arm] = worker.usage();
   });
   time_slices(members);
   take_turn(members, 0, [&](Worker& worker, Arm& arm) {
-    if (worker.major_faults() > faults[&arm]) arm.status = Status::discarded;
+    const Worker::Usage after = worker.usage();
+    if (after.major_faults > before[&arm].major_faults) arm.status = Status::discarded;
+    arm.metrics[kPeakMemory] = after.peak_memory;
+    arm.metrics[kMemoryGrowth] =
+        (after.memory - before[&arm].memory) / static_cast<double>(arm.slices.size());
   });
-  if (profile) profile_slices(members);
+  if (!examine) return;
+  profile_slices(members);
+  take_turn(members, 0, [&](Worker& worker, Arm& arm) { check_output(worker, input, arm); });
 }
 
 void Crew::time_slices(std::vector<size_t>& members) {
@@ -121,13 +130,21 @@ void Crew::time_slices(std::vector<size_t>& members) {
   const auto any = [&](const auto& test) {
     return std::ranges::any_of(members, [&](size_t member) { return test(arms_[member]); });
   };
+
   bool enough = false;
   for (size_t turn = 0; !members.empty() && (!enough || any(mid_pass)); ++turn) {
     take_turn(members, turn, [&](Worker& worker, Arm& arm) {
       if (enough && !mid_pass(arm)) return;  // its passes are shorter than another arm's
-      arm.slices.push_back(static_cast<float>(worker.slice(turn % arm.workload.kinds.size())));
+      const Worker::Slice slice = worker.slice(turn % arm.workload.kinds.size());
+      arm.slices.push_back(static_cast<float>(slice.seconds));
+      arm.metrics[kUntimed] += slice.untimed;
+      if (slice.allocations) arm.metrics[kAllocations] += *slice.allocations;
     });
     enough = enough || any(has_enough);
+  }
+  for (const size_t member : members) {
+    for (auto& [key, total] : arms_[member].metrics)
+      total /= static_cast<double>(arms_[member].slices.size());
   }
 }
 

@@ -11,6 +11,7 @@ namespace inferlab::lab {
 struct Contender {
   std::string build;
   std::function<std::unique_ptr<Worker>(const Cell&)> start;
+  std::string binary_hash = {};
 };
 
 // One fresh process for each contender. It serves the cells that differ only in their test, one round each.
@@ -20,10 +21,11 @@ class Crew {
   Crew(std::span<const Contender> contenders, bool together, std::mt19937_64& random);
 
   // The arms come back in the contenders' order. A crash or a hang ends that arm alone.
-  std::vector<Arm> measure(const Cell& cell, const Input& input, bool profile);
+  // With `examine`, each arm is also profiled and has its output checked, after the timed slices.
+  std::vector<Arm> measure(const Cell& cell, const Input& input, bool examine);
 
  private:
-  void measure(std::vector<size_t> members, const Input& input, bool profile);
+  void measure(std::vector<size_t> members, const Input& input, bool examine);
   void time_slices(std::vector<size_t>& members);
   void profile_slices(std::vector<size_t>& members);
   void take_turn(std::vector<size_t>& members, size_t turn,

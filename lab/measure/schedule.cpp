@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace inferlab::lab {
 namespace {
@@ -57,8 +58,8 @@ bool Scheduler::sweep(std::span<const Contender> contenders, std::vector<Task> t
   const size_t total = tasks.size();
   size_t done = 0;
   for (const std::vector<Task>& group : into_crews(std::move(tasks))) {
-    const Input& input = bench_.inputs.at(group.front().cell);
-    Crew crew(contenders, fits(input, contenders.size(), bench_.memory), random_);
+    Crew crew(contenders, fits(bench_.inputs.at(group.front().cell), contenders.size(), bench_.memory),
+              random_);
     for (const Task& task : group) {
       const Seconds start = bench_.clock();
       if (start >= bench_.budget) return false;
@@ -70,7 +71,7 @@ bool Scheduler::sweep(std::span<const Contender> contenders, std::vector<Task> t
           fmt::format("round {}, cell {} of {}: {}", record.rounds + 1, done + 1, total, task.cell.id()),
           left);
 
-      std::vector<Arm> arms = crew.measure(task.cell, input, record.rounds == 0);
+      std::vector<Arm> arms = crew.measure(task.cell, bench_.inputs.at(task.cell), record.rounds == 0);
       const Round& round = rounds_->emplace_back(Round{bench_.run, number_, std::move(arms)});
       bench_.keep(round);
 
@@ -104,7 +105,8 @@ void Scheduler::compare(const Contender& base, const Contender& head, std::span<
                         std::span<const Cell> all, const Question& question) {
   records_.clear();
   const std::set<Cell> wanted(chosen.begin(), chosen.end());
-  for (bool going = true; going;) {
+  bool extended = false;
+  while (true) {
     const Comparison so_far = judge(*rounds_, all, question);
     const bool pooling = so_far.pooled && !so_far.pooled->settled;
     std::vector<Task> tasks;
@@ -117,10 +119,14 @@ void Scheduler::compare(const Contender& base, const Contender& head, std::span<
       const bool in_pool = pooling && timed && result.verdict == Verdict::pass;
       if (done && !in_pool) continue;
       const size_t rounds = timed ? result.head->rounds : 0;
-      tasks.push_back(
-          {result.cell, until_next_look(rounds), !done && rounds >= kFirstLook && result.estimate->mean > 0});
+      const bool suspect = !done && result.suspect;
+      if (suspect || !extended) tasks.push_back({result.cell, until_next_look(rounds), suspect});
     }
-    going = !tasks.empty() && sweep(std::array{base, head}, std::move(tasks));
+    if (tasks.empty()) return;
+    if (sweep(std::array{base, head}, std::move(tasks))) continue;
+    if (std::exchange(extended, true)) return;
+    bench_.budget *= 2;
+    ++number_;
   }
 }
 

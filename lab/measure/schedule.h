@@ -28,7 +28,8 @@ class Scheduler {
   void measure(const Contender& contender, std::span<const Cell> cells, size_t count);
 
   // Adds paired rounds to the chosen cells until the rule has settled them or the budget ends. Rounds that
-  // were stored before count. `all` is the whole matrix, among which the rule shares its chance of error.
+  // were stored before count, and suspects get as long again. `all` is the whole matrix, among which the rule
+  // shares its chance of error.
   void compare(const Contender& base, const Contender& head, std::span<const Cell> chosen,
                std::span<const Cell> all, const Question& question);
 

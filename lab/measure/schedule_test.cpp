@@ -30,16 +30,20 @@ class FakeWorker final : public Worker {
     test_ = cell["test"];
     return {{1, input.hash, 5, "t/s", 0, 0, {0, 0, 0, 0, 1}}, {}};
   }
-  double slice(size_t /*index*/) override {
+  Slice slice(size_t /*index*/) override {
     const double time = world_->seconds(build_, test_, process_);
     world_->now += time;
     world_->order += build_.front();
-    return time;
+    return {time};
   }
   std::vector<Route> profile(size_t index) override {
     return {{"matmul", "f32", 1, 1, 1, index == 4 ? "last" : "most", "", 1, 0.5}};
   }
-  int64_t major_faults() override { return world_->faults(); }
+  std::optional<size_t> output(const Cell& /*cell*/, const Input& /*input*/,
+                               const std::filesystem::path& /*file*/) override {
+    return {};
+  }
+  Usage usage() override { return {world_->faults()}; }
 
  private:
   World* world_;
@@ -115,6 +119,19 @@ TEST_F(Schedule, AddsToStoredEvidenceUnlessTheModelChanged) {
   bench_.inputs[cells_[0]].hash = "another model";
   EXPECT_EQ(compare(), "pass/4 pass/4 pass/4 ");
   EXPECT_EQ(kept_, 16);
+}
+
+TEST_F(Schedule, OnlySuspectsGoOnAfterTheBudget) {
+  world_.seconds = [](const std::string& build, const std::string& test, int) {
+    return build == "head" && test == "c" ? 0.0101 * 1.2 : 0.0101;
+  };
+  bench_.budget = Seconds(1.75);
+  EXPECT_EQ(compare(), "inconclusive/2 inconclusive/2 regressed/4 ");
+}
+
+TEST_F(Schedule, OneRoundServesForTheSameBinary) {
+  question_.same_binary = true;
+  EXPECT_EQ(compare(), "pass/1 pass/1 pass/1 ");
 }
 
 TEST_F(Schedule, ACrashEndsOneCellAndIsTriedAgainNextTime) {

@@ -55,21 +55,25 @@ void add_estimate(const Estimate& estimate, Json& out) {
   if (estimate.freedom > 0) out["interval"] = estimate.interval();
 }
 
-Json cell_json(const CellResult& r, const Host& host) {
+Json cell_json(const CellResult& r, const HostReport& host) {
   Json out{{"id", r.cell.id()}, {"test", r.cell["test"]}, {"value", nullptr}, {"unit", nullptr}};
   if (r.head) out.update({{"value", r.head->value()}, {"unit", r.head->workload.unit}});
   if (r.verdict) out["verdict"] = name(*r.verdict);
   if (r.estimate) add_estimate(*r.estimate, out);
-  if (r.verdict) out.update({{"cause", cause_line(r)}, {"paired", r.paired}});
-  if (r.base) out["base_value"] = r.base->value();
-  out.update({{"host", host.name}, {"axes", r.cell.axes()}});
+  if (r.verdict) out.update({{"cause", cause_line(r, host)}, {"paired", r.paired}});
+  if (r.base) out.update({{"base_value", r.base->value()}, {"base_metrics", r.base->metrics}});
+  out.update({{"host", host.host.name}, {"axes", r.cell.axes()}});
   if (!r.head) return out;
   const Measured& m = *r.head;
   if (m.workload.flops > 0) out["gflops"] = m.workload.flops / m.seconds / 1e9;
   if (m.workload.bytes > 0) out["gb_per_s"] = m.workload.bytes / m.seconds / 1e9;
   std::set<std::string> kernels;
   for (const Route& route : m.routes) kernels.insert(route.kernel);
-  out.update({{"rounds", m.rounds}, {"spread", m.spread}, {"resolved", m.settings}, {"routes", kernels}});
+  out.update({{"rounds", m.rounds},
+              {"spread", m.spread},
+              {"metrics", m.metrics},
+              {"resolved", m.settings},
+              {"routes", kernels}});
   return out;
 }
 
@@ -84,8 +88,7 @@ std::string report_text(const Report& report, const Style& /*style*/) {
   for (const Finding& finding : report.findings)
     out["findings"].push_back({{"rule", finding.rule}, {"message", finding.message}});
   for (const HostReport& host : report.hosts) {
-    for (const CellResult& result : host.comparison.cells)
-      out["cells"].push_back(cell_json(result, host.host));
+    for (const CellResult& result : host.comparison.cells) out["cells"].push_back(cell_json(result, host));
     Json entry = host_json(host.host);
     if (host.run) entry["run"] = run_json(*host.run);
     if (host.base) entry["base"] = build_json(*host.base);

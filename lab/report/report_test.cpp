@@ -27,7 +27,7 @@ CellResult result(const std::string& model, double factor, const std::string& ke
   };
   CellResult r;
   r.cell = Cell({{"model", model}, {"test", "tg8"}});
-  r.verdict = factor > 1.05 ? Verdict::regressed : Verdict::pass;
+  r.verdict = r.by_time = factor > 1.05 ? Verdict::regressed : Verdict::pass;
   r.base = side(1, "gemv");
   r.head = side(factor, kernel);
   r.estimate = Estimate{std::log(factor), 0.001, 3};

@@ -74,27 +74,29 @@ Table trimmed(Table table) {
   return table;
 }
 
-std::vector<std::string> cause_lines(const CellResult& r) {
+std::vector<std::string> cause_lines(const CellResult& r, const HostReport& host) {
   std::vector<std::string> lines;
-  for (const Cause& cause : explain(r)) lines.push_back(cause.text(r.verdict == Verdict::regressed));
-  if (!r.note.empty() && r.verdict != Verdict::pass) lines.push_back(r.note);
+  for (const Cause& cause : explain(r, host.base, host.head))
+    lines.push_back(cause.text(r.by_time == Verdict::regressed));
+  if (!r.note.empty() && r.verdict != Verdict::pass)
+    lines.insert(r.verdict == Verdict::wrong ? lines.begin() : lines.end(), r.note);
   return lines;
 }
 
 // The causes in the words of the cell that moved most; then, briefly, the changes that only the others show.
-Group make_group(Verdict verdict, Results results, const Report& report) {
+Group make_group(Verdict verdict, Results results, const HostReport& host, const Report& report) {
   constexpr size_t kMostCauses = 8;
   std::ranges::stable_sort(results, std::greater{},
                            [](const CellResult* r) { return r->estimate ? std::abs(r->estimate->mean) : 0; });
   const std::string what = verdict == Verdict::pass ? "changed without moving" : std::string(name(verdict));
   Group group{verdict, fmt::format("{} {}", plural(results.size(), "cell"), what),
-              trimmed(changes_table(results)), cause_lines(*results.front()), ""};
+              trimmed(changes_table(results)), cause_lines(*results.front(), host), ""};
   std::set<std::string> told;
   for (const CellResult* r : results) {
-    const std::vector<Cause> causes = explain(*r);
+    const std::vector<Cause> causes = explain(*r, host.base, host.head);
     for (size_t i = 0; i < causes.size() && (i == 0 || r == results.front()); ++i) {
-      if (told.insert(causes[i].change).second && r != results.front())
-        group.causes.push_back(causes[i].text(verdict == Verdict::regressed));
+      if (told.insert(causes[i].subject).second && r != results.front())
+        group.causes.push_back(causes[i].text(r->by_time == Verdict::regressed));
     }
   }
   if (group.causes.size() > kMostCauses) {
@@ -131,19 +133,22 @@ Section make_section(const HostReport& host, const Report& report) {
   Results unchanged;
   for (const CellResult& r : host.comparison.cells) {
     all.push_back(&r);
-    const std::vector<Cause> causes = explain(r);
+    const std::vector<Cause> causes = explain(r, host.base, host.head);
     const Verdict verdict = r.verdict.value_or(Verdict::pass);
     if (verdict == Verdict::pass && !r.note.empty()) ++notes[r.note];
+    if (r.head && !is_checked(r.head->metrics) && r.note.empty())
+      ++notes["the output has no reference to be checked against"];
     if (verdict == Verdict::pass && causes.empty()) {
       unchanged.push_back(&r);
     } else if (verdict != Verdict::added || report.kind != Report::Kind::run) {
-      groups[{verdict, !causes.empty()          ? causes.front().family
-                       : r.paired && r.estimate ? ""
-                                                : r.note}]
+      groups[{verdict, !causes.empty()                                         ? causes.front().family
+                       : (r.paired && r.estimate) || verdict == Verdict::wrong ? ""
+                                                                               : r.note}]
           .push_back(&r);
     }
   }
-  for (const auto& [key, results] : groups) section.groups.push_back(make_group(key.first, results, report));
+  for (const auto& [key, results] : groups)
+    section.groups.push_back(make_group(key.first, results, host, report));
   for (const auto& [note, count] : notes)
     section.notes.push_back(fmt::format("{}: {}", plural(count, "cell"), note));
   if (const auto& pooled = host.comparison.pooled) {
@@ -159,11 +164,14 @@ std::string headline(const Report& report, Verdict verdict) {
   std::map<Verdict, size_t> counts;
   size_t total = 0;
   size_t hosts = 0;
+  bool only_time = true;
   std::string pooled_note;
   for (const HostReport& host : report.hosts) {
     const auto& pooled = host.comparison.pooled;
     for (const CellResult& r : host.comparison.cells) ++counts[r.verdict.value_or(Verdict::pass)];
     total += host.comparison.cells.size();
+    only_time &=
+        std::ranges::all_of(host.comparison.cells, [](const CellResult& r) { return r.excesses.empty(); });
     const bool by_pool = pooled && pooled->verdict == verdict && verdict != Verdict::pass;
     hosts += by_pool || std::ranges::count(host.comparison.cells, verdict, &CellResult::verdict) > 0 ? 1 : 0;
     if (by_pool)
@@ -172,11 +180,11 @@ std::string headline(const Report& report, Verdict verdict) {
   std::vector<std::string> parts;
   if (!pooled_note.empty() && !counts.contains(verdict)) parts.push_back(pooled_note);
   for (const auto& [kind, count] : counts) {
-    const std::string_view word = kind == Verdict::regressed  ? "slower"
-                                  : kind == Verdict::improved ? "faster"
-                                  : kind != Verdict::pass     ? name(kind)
-                                  : report.base.empty()       ? "measured"
-                                                              : "unchanged";
+    const std::string_view word = kind == Verdict::regressed && only_time ? "slower"
+                                  : kind == Verdict::improved             ? "faster"
+                                  : kind != Verdict::pass                 ? name(kind)
+                                  : report.base.empty()                   ? "measured"
+                                                                          : "unchanged";
     parts.push_back(parts.empty() ? fmt::format("{} of {} {}", count, plural(total, "cell"), word)
                                   : fmt::format("{} {}", count, word));
   }
@@ -191,8 +199,8 @@ std::string headline(const Report& report, Verdict verdict) {
 
 }  // namespace
 
-std::string cause_line(const CellResult& result) {
-  const std::vector<std::string> lines = cause_lines(result);
+std::string cause_line(const CellResult& result, const HostReport& host) {
+  const std::vector<std::string> lines = cause_lines(result, host);
   return lines.empty() ? result.note : fmt::to_string(fmt::join(lines, ". "));
 }
 

@@ -39,6 +39,6 @@ struct Summary {
 Summary summarize(const Report& report);
 
 // A cell's causes, or its note, in one line.
-std::string cause_line(const CellResult& result);
+std::string cause_line(const CellResult& result, const HostReport& host);
 
 }  // namespace inferlab::lab

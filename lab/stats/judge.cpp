@@ -52,19 +52,27 @@ bool usable(const Sighting& sighting, const Sightings& side) {
 
 std::optional<Measured> summarize(const Sightings& side) {
   std::vector<double> logs;
+  std::map<std::string, std::vector<double>> readings;
   const Arm* profiled = nullptr;
   for (const Sighting& sighting : side) {
     if (usable(sighting, side)) logs.push_back(std::log(sighting.arm->pass_seconds()));
     if (!sighting.arm->routes.empty()) profiled = sighting.arm;
+    if (sighting.arm->workload != side.back().arm->workload) continue;
+    for (const auto& [key, value] : sighting.arm->metrics) readings[key].push_back(value);
   }
   if (logs.empty() || side.back().arm->status > Status::discarded) return std::nullopt;
   const Arm& latest = *side.back().arm;
+  Metrics metrics;
+  // An output that was wrong once is wrong, however often it is tried again.
+  for (const auto& [key, values] : readings)
+    metrics[key] = is_checked({{key, 0}}) ? std::ranges::max(values) : median(values);
   return Measured{latest.workload,
                   latest.settings,
                   profiled != nullptr ? profiled->routes : std::vector<Route>{},
                   std::exp(median(logs)),
                   estimate(logs).error * std::sqrt(logs.size()),
-                  logs.size()};
+                  logs.size(),
+                  metrics};
 }
 
 // The latest round says whether a side runs at all. Returns false when both do, and time must decide.
@@ -90,13 +98,25 @@ bool judge_status(const Sightings& base, const Sightings& head, bool has_baselin
     return give(Verdict::inconclusive, "every round was spoiled by page faults; the host is short of memory",
                 false);
   }
+  const bool comparable = result.base && result.base->workload == result.head->workload;
+  const bool base_wrong = result.base && wrong_output(nullptr, result.base->metrics);
+  if (const auto why = wrong_output(comparable ? &result.base->metrics : nullptr, result.head->metrics);
+      why && (comparable || !result.base)) {
+    result.broken_on_both_sides = base_wrong;
+    return base_wrong ? give(Verdict::inconclusive, "broken on both sides: " + *why)
+                      : give(Verdict::wrong, *why);
+  }
+  if (base_wrong) return give(Verdict::added, "the base's output is wrong");
   if (!has_baseline) return true;
   if (base.empty()) return give(Verdict::added, "the base has no results for it", false);
   if (!result.base)
     return give(Verdict::added, fmt::format("{} in the base: {}", name(before), base.back().arm->message));
   const Workload& a = result.base->workload;
   const Workload& b = result.head->workload;
-  if (a == b) return false;
+  if (comparable && result.paired && is_checked(result.base->metrics) && !is_checked(result.head->metrics)) {
+    return give(Verdict::inconclusive, "the head's worker no longer gives its output to be checked");
+  }
+  if (comparable) return false;
   return give(
       Verdict::inconclusive,
       a.inputs != b.inputs
@@ -137,7 +157,7 @@ void judge_unpaired(const Evidence& evidence, const Question& question, const Ru
   const auto [base, base_variance] = mean_and_variance(evidence.base, drift_variance);
   const auto [head, head_variance] = mean_and_variance(evidence.head, drift_variance);
   result.estimate = Estimate{head - base, std::sqrt(base_variance + head_variance), known ? freedom : 30};
-  result.verdict = question.same_binary ? Verdict::pass : look(*result.estimate, rule);
+  result.verdict = result.by_time = question.same_binary ? Verdict::pass : look(*result.estimate, rule);
   result.note = question.same_binary
                     ? "unpaired; the binary and the inputs are the same, so any difference is the host's"
                 : known
@@ -145,32 +165,68 @@ void judge_unpaired(const Evidence& evidence, const Question& question, const Ru
                     : "unpaired; this host has too few repeated runs to show its spread, so 5% is assumed";
 }
 
-Observations judge_cell(const Evidence& evidence, const Question& question, const Rule& rule,
-                        CellResult& result) {
+Observations judge_paired(const Sightings& base, const Sightings& head, const Rule& rule,
+                          CellResult& result) {
+  Observations observations;
+  std::vector<double> ratios;
+  std::vector<std::pair<const Arm*, const Arm*>> pairs;
+  for (size_t i = 0; i < head.size(); ++i) {
+    if (!usable(base[i], base) || !usable(head[i], head)) continue;
+    pairs.emplace_back(base[i].arm, head[i].arm);
+    ratios.push_back(log_ratio(base[i].arm->slices, head[i].arm->slices, head[i].arm->workload.kinds));
+    observations[{head[i].round->run, head[i].round->number}] = ratios.back();
+  }
+  const Decision decision = decide(ratios, rule);
+  result.verdict = result.by_time = decision.verdict;
+  result.settled = decision.settled;
+  if (!ratios.empty()) result.estimate = decision.estimate;
+  if (decision.verdict == Verdict::inconclusive)
+    result.note = fmt::format("undecided after {} rounds", ratios.size());
+
+  // While the typical time looks slower, so do the others, and they would only hide that cause.
+  const bool slower = decision.verdict != Verdict::pass && decision.estimate.mean >= cut(rule);
+  MetricsVerdict others = judge_metrics(pairs, rule, !slower);
+  result.excesses = std::move(others.excesses);
+  result.suspect = decision.estimate.mean >= cut(rule) || !others.suspect.empty();
+  if (!result.excesses.empty()) {
+    result.verdict = Verdict::regressed;
+    result.settled = true;
+    result.note.clear();
+  } else if (!others.suspect.empty() && decision.verdict >= Verdict::improved) {
+    result.verdict = Verdict::inconclusive;
+    result.settled = ratios.size() >= kLastLook;
+    result.note =
+        fmt::format("{} looks worse, but is undecided after {} rounds", others.suspect, ratios.size());
+  }
+  return observations;
+}
+
+Observations judge_cell(const Evidence& evidence, const Question& question, Rule rule, CellResult& result) {
   result.paired = !evidence.paired_head.empty();
   const Sightings& base = result.paired ? evidence.paired_base : evidence.base;
   const Sightings& head = result.paired ? evidence.paired_head : evidence.head;
   result.base = summarize(base);
   result.head = summarize(head);
   if (judge_status(base, head, static_cast<bool>(question.base), result)) return {};
+
+  if (question.own_threshold) rule.threshold = question.own_threshold(result.cell).value_or(rule.threshold);
+  rule.threshold =
+      std::max(rule.threshold, threshold_that_cuts_at(result.base->workload.floor / result.base->seconds));
   if (!result.paired) {
     judge_unpaired(evidence, question, rule, result);
     return {};
   }
-  Observations observations;
-  std::vector<double> ratios;
-  for (size_t i = 0; i < head.size(); ++i) {
-    if (!usable(base[i], base) || !usable(head[i], head)) continue;
-    ratios.push_back(log_ratio(base[i].arm->slices, head[i].arm->slices, head[i].arm->workload.kinds));
-    observations[{head[i].round->run, head[i].round->number}] = ratios.back();
+  if (question.same_binary) {
+    result.verdict = result.by_time = Verdict::pass;
+    result.estimate = Estimate{0, 0, 1};
+    result.settled = true;
+    result.note =
+        "the binary, its libraries and the inputs are the same on both sides, so time was not compared";
+    return {};
   }
-  const Decision decision = decide(ratios, rule);
-  result.verdict = decision.verdict;
-  result.settled = decision.settled;
-  if (!ratios.empty()) result.estimate = decision.estimate;
-  if (decision.verdict == Verdict::inconclusive)
-    result.note = fmt::format("undecided after {} rounds", ratios.size());
-  return observations;
+  const Observations observations = judge_paired(base, head, rule, result);
+  // A cell that was given more slack must not spend it in the pool.
+  return rule.threshold <= question.threshold ? observations : Observations{};
 }
 
 // Takes only the round numbers that covered every cell, in the order in which they were measured.

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "lab/stats/rule.h"
+#include "lab/stats/metrics.h"
 #include "results-schema/store.h"
 
 namespace inferlab::lab {
@@ -16,8 +16,9 @@ struct Measured {
   double seconds;             // per pass: the median over rounds
   double spread;              // the relative standard deviation between rounds
   size_t rounds;
+  Metrics metrics = {};  // medians over the rounds that have them
 
-  [[nodiscard]] double value() const { return workload.work / seconds; }
+  [[nodiscard]] double value() const { return workload.value(seconds); }
 };
 
 struct CellResult {
@@ -25,9 +26,12 @@ struct CellResult {
   std::optional<Verdict> verdict;  // unset when the cell ran and there is no baseline
   std::optional<Measured> base, head;
   std::optional<Estimate> estimate;
+  Verdict by_time = Verdict::inconclusive;  // what the estimate alone says
+  std::vector<Excess> excesses;
   std::string note;  // why there is no verdict on time, or what it rests on
   bool paired = false;
   bool settled = false;  // more paired rounds would not change the verdict
+  bool suspect = false;  // it looks worse, proved or not
   bool broken_on_both_sides = false;
 };
 
@@ -43,7 +47,8 @@ struct Question {
   Selector base;  // empty when there is no baseline
   Selector head;
   double threshold = 0.05;
-  bool same_binary = false;
+  std::function<std::optional<double>(const Cell&)> own_threshold;  // for cells that have one
+  bool same_binary = false;                     // and the same libraries, so that one round is enough
   std::function<Repeats(const Cell&)> repeats;  // for unpaired cells
 };
 

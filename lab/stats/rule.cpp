@@ -21,22 +21,18 @@ double upper_quantile(double tail, double freedom) {
   return quantile(complement(boost::math::students_t(freedom), tail));
 }
 
+}  // namespace
+
 double cut(const Rule& rule) {
   return std::max(kCut * std::log1p(rule.threshold), kBiasDeviations * rule.bias);
 }
-
-}  // namespace
+double threshold_that_cuts_at(double slowdown) { return std::expm1(std::log1p(slowdown) / kCut); }
 
 double Estimate::slowdown() const { return std::expm1(mean); }
 
 std::pair<double, double> Estimate::interval() const {
   const double margin = upper_quantile(kFalseClears, freedom) * error;
   return {std::expm1(mean - margin), std::expm1(mean + margin)};
-}
-
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
 }
 
 Estimate estimate(std::span<const double> rounds) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "lab/stats/verdict.h"
+#include "results-schema/median.h"
 
 namespace inferlab::lab {
 
@@ -34,7 +35,10 @@ struct Decision {
   bool settled;  // more rounds would not change it
 };
 
-double median(std::vector<double> values);
+// The change that lies between passing and blocking.
+double cut(const Rule& rule);
+// The threshold whose cut is this slowdown.
+double threshold_that_cuts_at(double slowdown);
 Estimate estimate(std::span<const double> rounds);
 
 // One look: pass, regressed, improved or inconclusive.

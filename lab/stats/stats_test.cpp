@@ -2,6 +2,7 @@
 #include <random>
 
 #include "ci/testing.h"
+#include "lab/measure/check.h"
 #include "lab/stats/judge.h"
 
 namespace inferlab::lab {
@@ -143,6 +144,82 @@ TEST_F(Judge, NeverPassesADifferentWorkload) {
     if (change == 2) head.workload.work = 2;
     for (const bool paired : {true, false})
       EXPECT_EQ(after_four(arm("base", 1), head, paired).verdict, Verdict::inconclusive);
+  }
+}
+
+TEST_F(Judge, HoldsTheOutputsErrorAgainstTheBases) {
+  const auto verdict = [&](double base_error, std::optional<double> head_error) {
+    Arm base = arm("base", 1);
+    Arm head = arm("head", 0.5);
+    base.metrics[kDivergence] = base_error;
+    if (head_error) head.metrics[kDivergence] = *head_error;
+    return after_four(base, head).verdict;
+  };
+  EXPECT_EQ(verdict(1e-4, 1.5e-4), Verdict::improved);
+  EXPECT_EQ(verdict(0, 1e-9), Verdict::improved);
+  EXPECT_EQ(verdict(1e-4, 5e-4), Verdict::wrong);
+  EXPECT_EQ(verdict(2, 1e-4), Verdict::added);
+  EXPECT_EQ(verdict(2, 2), Verdict::inconclusive);
+  EXPECT_EQ(verdict(1e-4, {}), Verdict::inconclusive);
+}
+
+TEST(OutputError, IsKlDivergenceOrRelativeSquaredError) {
+  const std::array want{0.0F, 0.0F, 3.0F, 4.0F};
+  EXPECT_NEAR(output_error(std::array{std::log(3.0F), 0.0F, 13.0F, 14.0F}, want, 2), std::log(4.0 / 3) / 4,
+              1e-7);
+  EXPECT_NEAR(output_error(std::array{1.0F, 0.0F, 3.0F, 4.0F}, want, 0), 1.0 / 25, 1e-9);
+  EXPECT_GT(output_error(std::array{NAN, 0.0F, 3.0F, 4.0F}, want, 2), 1e20);
+  EXPECT_GT(output_error(std::array{0.0F}, want, 0), 1e20);
+}
+
+TEST_F(Judge, GatesOtherMetricsAboveTheirFloorsAndTheThreshold) {
+  const auto excess = [&](const char* key, double before, double after) {
+    Arm base = arm("base", 1);
+    Arm head = arm("head", 1);
+    base.metrics[key] = before;
+    head.metrics[key] = after;
+    const CellResult result = after_four(base, head);
+    EXPECT_EQ(result.verdict, result.excesses.empty() ? Verdict::pass : Verdict::regressed);
+    return result.excesses.empty() ? "" : result.excesses.front().name;
+  };
+  EXPECT_EQ(excess(kPeakMemory, 1e8, 1.2e8), "peak memory");
+  EXPECT_EQ(excess(kPeakMemory, 1e7, 2e7), "");
+  EXPECT_EQ(excess(kPeakMemory, 1e9, 1.02e9), "");
+  EXPECT_EQ(excess(kMemoryGrowth, 0, 65536), "memory growth");
+  EXPECT_EQ(excess(kAllocations, 0, 7), "");
+  EXPECT_EQ(excess(kAllocations, 0, 9), "allocations");
+  EXPECT_EQ(excess(kUntimed, 0.001, 0.01), "");
+  EXPECT_EQ(excess(kUntimed, 0.001, 0.1), "time outside the timer");
+}
+
+TEST_F(Judge, SeesStallsThatTheMedianHides) {
+  const auto excesses = [&](float stall, bool moving) {
+    std::vector<Round> rounds;
+    for (int64_t i = 0; i < 4; ++i) {
+      Arm base = arm("base", 1);
+      base.workload.kinds.assign(40, 0);
+      base.slices.assign(40, 1);
+      Arm head = base;
+      head.build = "head";
+      head.slices[moving ? i : 7] += stall;
+      rounds.push_back({"run", i, {base, head}});
+    }
+    return judge(rounds, std::array{cell(0)}, question_).cells.at(0).excesses;
+  };
+  EXPECT_EQ(excesses(8, true).at(0).name, "time with stalls");
+  EXPECT_THAT(excesses(3.5, false).at(0).name, HasSubstr("fixed position"));
+  EXPECT_TRUE(excesses(3.5, true).empty());
+}
+
+TEST_F(Judge, UsesACellsOwnThresholdAndFloor) {
+  Arm base = arm("base", 1);
+  Arm head = arm("head", 1.1F);
+  question_.own_threshold = [](const Cell&) { return 0.2; };
+  EXPECT_EQ(after_four(base, head).verdict, Verdict::pass);
+  question_.own_threshold = nullptr;
+  for (const auto& [floor, verdict] : {std::pair{0.11, Verdict::pass}, {0.09, Verdict::regressed}}) {
+    base.workload.floor = head.workload.floor = floor;
+    EXPECT_EQ(after_four(base, head).verdict, verdict);
   }
 }
 

@@ -8,6 +8,7 @@ namespace inferlab::lab {
 
 // Worst first. Those before `inconclusive` block a gate.
 enum class Verdict : uint8_t {
+  wrong,
   failed,
   hung,
   missing,
@@ -20,8 +21,9 @@ enum class Verdict : uint8_t {
 };
 
 constexpr std::string_view name(Verdict verdict) {
-  constexpr std::array<std::string_view, 9> kNames{
-      "failed", "hung", "missing", "regressed", "inconclusive", "improved", "pass", "new", "unsupported"};
+  constexpr std::array<std::string_view, 10> kNames{"wrong",     "failed",       "hung",     "missing",
+                                                    "regressed", "inconclusive", "improved", "pass",
+                                                    "new",       "unsupported"};
   return kNames.at(static_cast<size_t>(verdict));
 }
 

@@ -93,8 +93,9 @@ CREATE TABLE arms (
   message TEXT NOT NULL,
   workload INTEGER NOT NULL REFERENCES workloads,
   settings INTEGER NOT NULL REFERENCES settings,
-  seconds REAL,         -- the mean time of a pass; NULL unless the status is ok
+  seconds REAL,         -- of a typical pass; NULL unless the status is ok
   slices BLOB NOT NULL, -- seconds, as little-endian f32
+  metrics TEXT NOT NULL, -- a JSON object of numbers
   UNIQUE (round, position)
 ) STRICT;
 CREATE INDEX arms_by_build ON arms (build, round);
@@ -131,11 +132,12 @@ CREATE VIEW v_rounds AS
 SELECT runs.uid AS run, runs.started, hosts.name AS host, builds.uid AS build, builds.git_commit,
        builds.dirty_tree != '' AS dirty, builds.variant, cells.name AS cell, cells.axes,
        rounds.number AS round, arms.position, arms.status, arms.message, arms.seconds,
-       json_extract(workloads.json, '$.work') / arms.seconds AS value,
+       iif(json_extract(workloads.json, '$.unit') = 'ms', 1e3 * arms.seconds / json_extract(workloads.json, '$.work'),
+           json_extract(workloads.json, '$.work') / arms.seconds) AS value,
        json_extract(workloads.json, '$.unit') AS unit,
        nullif(json_extract(workloads.json, '$.flops'), 0) / arms.seconds / 1e9 AS gflops,
        nullif(json_extract(workloads.json, '$.bytes'), 0) / arms.seconds / 1e9 AS gb_per_s,
-       settings.json AS settings, arms.id AS arm
+       settings.json AS settings, arms.metrics, arms.id AS arm
 FROM arms
 JOIN rounds ON rounds.id = arms.round
 JOIN runs ON runs.id = rounds.run
@@ -147,7 +149,7 @@ JOIN settings ON settings.id = arms.settings;
 
 CREATE VIEW v_results AS
 SELECT run, started, host, build, git_commit, dirty, variant, cell, axes, count(*) AS rounds,
-       avg(value) AS value, min(value) AS worst, max(value) AS best, unit,
+       avg(value) AS value, min(value) AS lowest, max(value) AS highest, unit,
        avg(gflops) AS gflops, avg(gb_per_s) AS gb_per_s
 FROM v_rounds
 WHERE status = 'ok'

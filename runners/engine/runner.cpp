@@ -26,16 +26,18 @@ std::string spell_model(const std::string& value, RunnerContext& context) {
 
 std::string spell(const std::string& axis, const std::string& value, RunnerContext& context) {
   if (axis == "model") return spell_model(value, context);
-  if (axis == "test") return spell_test(value, {"pp", "tg"});
+  if (axis == "test") return spell_test(value, {"pp", "tg", "load", "ttft", "sample"});
   check_choice("type", lower_case(value), context.generator.names().types);
   return lower_case(value);
 }
 
-// Only a GGUF file has a type of its own.
+// Only a GGUF file has a type of its own, and only prompts and generation have a depth.
 void complete(Cell& cell, RunnerContext& context) {
   const auto real = context.models.find(cell["model"]);
   const bool is_file = real != context.models.end() && !std::filesystem::is_directory(real->second);
   if (!is_file && !cell.axes().contains("type")) cell.set("type", "q4_k_m");
+  const std::string test = cell["test"];
+  if (!test.starts_with("pp") && !test.starts_with("tg")) cell.set("test", test.substr(0, test.find('@')));
 }
 
 Input input(const Cell& cell, RunnerContext& context) {

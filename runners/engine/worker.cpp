@@ -1,79 +1,121 @@
-// lab-worker-engine: prompt (pp) and generation (tg) tests, each at a depth.
+// lab-worker-engine: prompt (pp) and generation (tg) at a depth, loading, time to first token, and sampling.
 #include <algorithm>
 
 #include "engine/model/context.h"
+#include "engine/text/sampler.h"
 #include "kernels/formats/random.h"
 #include "runners/worker/serve.h"
 
 namespace inferlab::worker {
 namespace {
 
+using engine::Context;
 using engine::Model;
 using engine::Role;
+using engine::Token;
 
 constexpr size_t kBatch = 512;
+constexpr size_t kCheckedRows = 4;  // of logits
 
-class EngineJob : public Job {
+std::vector<Token> seeded_tokens(size_t count, const engine::Config& config) {
+  kernels::Random random(1);
+  std::vector<Token> tokens(count);
+  for (Token& token : tokens) token = static_cast<Token>(random.below(config.vocabulary));
+  return tokens;
+}
+
+// The arithmetic that a pass needs, and the bytes of weights and cache that it must read.
+std::pair<double, double> costs(const Model& model, const TestName& test, size_t batch) {
+  const engine::Config& c = model.config;
+  const auto tokens = static_cast<double>(test.tokens);
+  const auto batches = static_cast<double>(kernels::ceil_div(test.tokens, batch));
+  const double outputs = batch == 1 ? tokens : 1;
+  double flops = 0;
+  double bytes = 0;
+  for (const engine::TensorSpec& spec : tensor_specs(c)) {
+    if (spec.rows == 1 || (spec.role == Role::embedding && !c.tied_output)) continue;
+    const bool last_layer = spec.layer + 1 == c.layers && spec.role > Role::value;
+    const bool outputs_only = last_layer || spec.role == Role::embedding || spec.role == Role::output;
+    flops += 2 * static_cast<double>(spec.rows * spec.cols) * (outputs_only ? outputs : tokens);
+    bytes +=
+        static_cast<double>(model.gguf.tensors.at(spec.name).bytes()) * (outputs_only ? outputs : batches);
+  }
+  const double seen = (static_cast<double>(test.depth) + (tokens + 1) / 2) * static_cast<double>(c.head_size);
+  const auto earlier_layers = static_cast<double>(c.layers - 1);
+  flops += 4 * seen * static_cast<double>(c.heads) * (earlier_layers * tokens + outputs);
+  bytes += 4 * seen * static_cast<double>(c.kv_heads) * (earlier_layers * batches + outputs);
+  return {flops, bytes};
+}
+
+// The logits of the test's last few tokens, fed `batch` at a time. The scalar kernels have to do the same as
+// the reference, so a long test is cut to what they finish in about ten seconds.
+Output teacher_forced(const Model& model, TestName test, size_t batch) {
+  constexpr double kMostFlops = 2e11;
+  if (batch == 1) test.tokens = std::min(test.tokens, kCheckedRows);
+  while (test.tokens > kCheckedRows && costs(model, test, batch).first > kMostFlops) test.tokens /= 2;
+  Context context(model, {test.depth + test.tokens, batch, kCheckedRows});
+  context.pad_to(test.depth);
+  const std::vector<Token> tokens = seeded_tokens(test.tokens, model.config);
+  Output output{{}, model.config.vocabulary};
+  for (std::span rest(tokens); !rest.empty(); rest = rest.subspan(std::min(batch, rest.size()))) {
+    const size_t n = std::min(batch, rest.size());
+    std::ranges::copy(context.forward(rest.first(n), std::min(n, kCheckedRows)),
+                      std::back_inserter(output.values));
+  }
+  return output;
+}
+
+class TokenJob : public Job {
+ public:
+  Output output() override { return teacher_forced(*model_, test_, batch_); }
+
  protected:
-  EngineJob(const Model& model, const TestName& test, size_t batch)
-      : context_(model, {test.depth + test.tokens, batch}), tokens_(test.tokens), depth_(test.depth) {
-    kernels::Random random(1);
-    for (engine::Token& token : tokens_)
-      token = static_cast<engine::Token>(random.below(model.config.vocabulary));
-    // Filling the whole cache first keeps its page faults out of the slices.
-    context_.pad_to(test.depth + test.tokens);
-    context_.rewind(depth_);
+  TokenJob(const Model& model, const TestName& test, size_t batch)
+      : tokens_(seeded_tokens(test.tokens, model.config)), model_(&model), test_(test), batch_(batch) {
     work = static_cast<double>(test.tokens);
     unit = "t/s";
-    count_costs(model, batch);
+    std::tie(flops, bytes) = costs(model, test, batch);
+  }
+
+  // Filling the whole cache keeps its page faults out of the slices.
+  void fill_cache() {
+    context_.emplace(*model_, engine::ContextOptions{test_.depth + test_.tokens, batch_});
+    context_->pad_to(test_.depth + test_.tokens);
+    before_slice(0);
   }
 
   void before_slice(size_t index) override {
-    if (index == 0) context_.rewind(depth_);
+    if (index == 0) context_->rewind(test_.depth);
   }
 
-  engine::Context context_;
-  std::vector<engine::Token> tokens_;
+  std::optional<Context> context_;
+  std::vector<Token> tokens_;
 
  private:
-  // The arithmetic that a pass needs, and the bytes of weights and cache that it must read.
-  void count_costs(const Model& model, size_t batch) {
-    const engine::Config& c = model.config;
-    const auto batches = static_cast<double>(kernels::ceil_div(tokens_.size(), batch));
-    const double outputs = batch == 1 ? work : 1;
-    for (const engine::TensorSpec& spec : tensor_specs(c)) {
-      if (spec.rows == 1 || (spec.role == Role::embedding && !c.tied_output)) continue;
-      const bool last_layer = spec.layer + 1 == c.layers && spec.role > Role::value;
-      const bool outputs_only = last_layer || spec.role == Role::embedding || spec.role == Role::output;
-      flops += 2 * static_cast<double>(spec.rows * spec.cols) * (outputs_only ? outputs : work);
-      bytes +=
-          static_cast<double>(model.gguf.tensors.at(spec.name).bytes()) * (outputs_only ? outputs : batches);
-    }
-    const double seen = (static_cast<double>(depth_) + (work + 1) / 2) * static_cast<double>(c.head_size);
-    const auto earlier_layers = static_cast<double>(c.layers - 1);
-    flops += 4 * seen * static_cast<double>(c.heads) * (earlier_layers * work + outputs);
-    bytes += 4 * seen * static_cast<double>(c.kv_heads) * (earlier_layers * batches + outputs);
-  }
-
-  size_t depth_;
+  const Model* model_;
+  TestName test_;
+  size_t batch_;
 };
 
 // A slice is a token.
-class Generation final : public EngineJob {
+class Generation final : public TokenJob {
  public:
-  Generation(const Model& model, const TestName& test) : EngineJob(model, test, 1) {
+  Generation(const Model& model, const TestName& test) : TokenJob(model, test, 1) {
     kinds.assign(test.tokens, 0);
-    slice(0);
   }
 
-  void slice(size_t index) override { context_.forward({&tokens_[index], 1}, 1); }
+  void warm_up() override {
+    fill_cache();
+    slice(0);
+  }
+  void slice(size_t index) override { context_->forward({&tokens_[index], 1}, 1); }
 };
 
 // A slice is one layer of one batch. The first takes in the embedding, and the last the output.
-class Prompt final : public EngineJob {
+class Prompt final : public TokenJob {
  public:
   Prompt(const Model& model, const TestName& test)
-      : EngineJob(model, test, kBatch), layers_(model.config.layers) {
+      : TokenJob(model, test, kBatch), layers_(model.config.layers) {
     std::vector<std::string> types(layers_);
     for (const engine::TensorSpec& spec : tensor_specs(model.config)) {
       if (spec.role >= Role::attention_norm)
@@ -81,11 +123,16 @@ class Prompt final : public EngineJob {
     }
     types.back() += "last";
     std::map<std::pair<size_t, std::string>, int> numbers;
+    kinds.clear();
     for (size_t first = 0; first < test.tokens; first += kBatch) {
       for (const std::string& layer : types)
         kinds.push_back(numbers.try_emplace({first, layer}, numbers.size()).first->second);
     }
-    // One layer of each kind brings the buffers to their full size.
+  }
+
+  // One layer of each kind brings the buffers to their full size.
+  void warm_up() override {
+    fill_cache();
     for (size_t i = 0; i < layers_; ++i) {
       if (std::ranges::find(kinds, kinds[i]) == kinds.begin() + static_cast<ptrdiff_t>(i)) slice(i);
     }
@@ -94,22 +141,88 @@ class Prompt final : public EngineJob {
   void slice(size_t index) override {
     const size_t layer = index % layers_;
     const std::span rest = std::span(tokens_).subspan(index / layers_ * kBatch);
-    if (layer == 0) context_.begin(rest.first(std::min(rest.size(), kBatch)), rest.size() <= kBatch ? 1 : 0);
-    context_.run_layer(layer);
-    if (layer + 1 == layers_) context_.finish();
+    if (layer == 0) context_->begin(rest.first(std::min(rest.size(), kBatch)), rest.size() <= kBatch ? 1 : 0);
+    context_->run_layer(layer);
+    if (layer + 1 == layers_) context_->finish();
   }
 
  private:
   size_t layers_;
 };
 
+// A slice opens the file, which the system has cached, and loads it. With a prompt, it goes on to the first
+// token.
+class Start final : public Job {
+ public:
+  Start(engine::Backend& backend, const Request& request)
+      : backend_(&backend), file_(request.input), tokens_(request.test.tokens) {
+    unit = "ms";
+    floor = 0.01;
+  }
+
+  void before_slice(size_t /*index*/) override {
+    context_.reset();
+    model_.reset();
+  }
+
+  void slice(size_t /*index*/) override {
+    const Model& model = model_.emplace(engine::read_gguf(file_), *backend_);
+    if (tokens_ == 0) return;
+    context_.emplace(model, engine::ContextOptions{tokens_, kBatch});
+    engine::Sampler({}, model.config.vocabulary)
+        .sample(context_->evaluate(seeded_tokens(tokens_, model.config)));
+  }
+
+  Output output() override {
+    return teacher_forced(Model(engine::read_gguf(file_), *backend_), {"pp", std::max<size_t>(tokens_, 1), 0},
+                          kBatch);
+  }
+
+ private:
+  engine::Backend* backend_;
+  std::string file_;
+  size_t tokens_;
+  std::optional<Model> model_;
+  std::optional<Context> context_;
+};
+
+// A slice draws tokens with the default settings from seeded logits, as many as the model's vocabulary.
+class Sampling final : public Job {
+ public:
+  Sampling(size_t vocabulary, size_t draws)
+      : sampler_({}, vocabulary), logits_(kernels::Random(1).normals(vocabulary, 3)), draws_(draws) {
+    work = static_cast<double>(draws);
+    unit = "t/s";
+    floor = 20e-6 * work;
+  }
+
+  void slice(size_t /*index*/) override {
+    for (size_t i = 0; i < draws_; ++i) sampler_.sample(logits_);
+  }
+
+  Output output() override { throw Unsupported("random draws have no reference"); }
+
+ private:
+  engine::Sampler sampler_;
+  std::vector<float> logits_;
+  size_t draws_;
+};
+
 JobMaker attach(engine::Backend& backend) {
   return
       [&backend, model = std::shared_ptr<Model>()](const Request& request) mutable -> std::unique_ptr<Job> {
+        const TestName& test = request.test;
+        if (test.kind == "sample")
+          return std::make_unique<Sampling>(read_config(engine::read_gguf(request.input)).vocabulary,
+                                            test.tokens);
+        if (test.kind == "load" || test.kind == "ttft") {
+          model.reset();
+          return std::make_unique<Start>(backend, request);
+        }
         if (!model) model = std::make_shared<Model>(engine::read_gguf(request.input), backend);
-        if (request.test.kind == "pp") return std::make_unique<Prompt>(*model, request.test);
-        if (request.test.kind == "tg") return std::make_unique<Generation>(*model, request.test);
-        throw Unsupported("this build does not know the test " + request.test.text());
+        if (test.kind == "pp") return std::make_unique<Prompt>(*model, test);
+        if (test.kind == "tg") return std::make_unique<Generation>(*model, test);
+        throw Unsupported("this build does not know the test " + test.text());
       };
 }
 

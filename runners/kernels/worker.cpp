@@ -41,8 +41,15 @@ class KernelJob final : public Job {
     bytes *= static_cast<double>(repeats_);
     work = (flops > 0 ? flops : bytes) / 1e9;
     unit = flops > 0 ? "GFLOPS" : "GB/s";
-    kinds = {0};
+  }
+
+  void warm_up() override { call_(); }
+
+  Output output() override {
     call_();
+    Output result{std::vector<float>(out_.rows * out_.width)};
+    backend_->read(out_, result.values);
+    return result;
   }
 
   // The other arm has just had the caches, which would otherwise slow the first of the repeats.
@@ -59,9 +66,10 @@ class KernelJob final : public Job {
     return {buffers_.emplace_back(backend_->buffer_of(values)).get(), values.size() / width, width};
   }
   View random_rows(size_t rows, size_t width) { return keep(random_.normals(rows * width), width); }
-  View read_and_written(size_t width) {
+  // For an operation that reads a batch of rows and writes as many.
+  void rowwise(size_t width) {
     bytes = 2.0 * sizeof(float) * static_cast<double>(batch_ * width);
-    return random_rows(batch_, width);
+    out_ = random_rows(batch_, width);
   }
 
   void matmul(const Request& request, size_t cols) {
@@ -73,9 +81,8 @@ class KernelJob final : public Job {
     }
     const kernels::Matrix& matrix = file_.emplace(engine::read_gguf(request.input)).tensors.at("weights");
     weights_ = backend_->upload(matrix, Backend::Use::multiply);
-    call_ = [this, x = random_rows(batch_, matrix.cols), out = random_rows(batch_, matrix.rows)] {
-      backend_->matmul(x, {{weights_.get(), out}});
-    };
+    out_ = random_rows(batch_, matrix.rows);
+    call_ = [this, x = random_rows(batch_, matrix.cols)] { backend_->matmul(x, {{weights_.get(), out_}}); };
     flops = 2.0 * static_cast<double>(matrix.rows * matrix.cols * batch_);
     bytes = static_cast<double>(matrix.bytes());
   }
@@ -85,9 +92,11 @@ class KernelJob final : public Job {
     const size_t kv_width = shape.kv_heads * shape.head_size;
     const size_t depth = shape.capacity - batch_;
     cache_ = backend_->allocate_cache(shape);
-    backend_->store(*cache_, random_rows(shape.capacity, kv_width), random_rows(shape.capacity, kv_width), 0);
-    call_ = [this, depth, queries = random_rows(batch_, width), out = random_rows(batch_, width)] {
-      backend_->attention(*cache_, queries, depth, out);
+    const View keys = random_rows(shape.capacity, kv_width);
+    backend_->store(*cache_, keys, random_rows(shape.capacity, kv_width), 0);
+    out_ = random_rows(batch_, width);
+    call_ = [this, depth, queries = random_rows(batch_, width)] {
+      backend_->attention(*cache_, queries, depth, out_);
     };
     flops = 2.0 * static_cast<double>(batch_ * width * (depth + shape.capacity + 1));
     bytes = 4.0 * static_cast<double>(shape.capacity * kv_width);
@@ -99,18 +108,21 @@ class KernelJob final : public Job {
       turns[i + 1] = std::sin(turns[i]);
       turns[i] = std::cos(turns[i]);
     }
-    call_ = [this, x = read_and_written(heads * head_size), by = keep(turns, head_size)] {
-      backend_->rope(x, by);
-    };
+    rowwise(heads * head_size);
+    call_ = [this, by = keep(turns, head_size)] { backend_->rope(out_, by); };
   }
 
   void rms_norm(size_t width) {
-    call_ = [this, x = read_and_written(width), gain = random_rows(1, width),
-             out = random_rows(batch_, width)] { backend_->rms_norm(x, *gain.buffer, 1e-5F, out); };
+    rowwise(width);
+    const View gain = random_rows(1, width);
+    call_ = [this, gain, x = random_rows(batch_, width)] {
+      backend_->rms_norm(x, *gain.buffer, 1e-5F, out_);
+    };
   }
 
   void softmax(size_t width) {
-    call_ = [this, x = read_and_written(width)] { backend_->softmax(x); };
+    rowwise(width);
+    call_ = [this] { backend_->softmax(out_); };
   }
 
   Backend* backend_;
@@ -121,6 +133,7 @@ class KernelJob final : public Job {
   std::unique_ptr<engine::Weights> weights_;
   std::unique_ptr<engine::KvCache> cache_;
   std::vector<std::unique_ptr<engine::Buffer>> buffers_;
+  View out_{};
   std::function<void()> call_;
 };
 

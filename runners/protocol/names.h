@@ -9,7 +9,7 @@ namespace inferlab {
 
 constexpr int kProtocolVersion = 1;
 
-// The test axis: pp512, tg128@d4096, n1.
+// The test axis: pp512, tg128@d4096, n1. "load" alone has no number.
 struct TestName {
   static constexpr size_t kLargest = 1 << 20;  // tokens and depth together
 

@@ -12,6 +12,7 @@
 #include <array>
 #include <csignal>
 #include <cstring>
+#include <fstream>
 #include <utility>
 
 #include "results-schema/error.h"
@@ -73,6 +74,14 @@ Finished run_to_end(const Command& command) {
   const Descriptor err = memory_file();
   const int status = wait_for(start(command, {in.get(), out.get(), err.get()}, false));
   return {status == 0, describe(status), read_all(out), read_all(err)};
+}
+
+double bytes_in(const std::string& file, std::string_view key) {
+  std::ifstream in(file);
+  for (std::string line; std::getline(in, line);) {
+    if (line.starts_with(key)) return 1024 * std::stod(line.substr(key.size()));
+  }
+  return 0;
 }
 
 std::string tail(std::string_view text, size_t lines) {

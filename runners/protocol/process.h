@@ -44,6 +44,9 @@ struct Finished {
 
 Finished run_to_end(const Command& command);
 
+// The size after `key` in one of /proc's lists, such as "VmHWM:" in a process's status. 0 if it is absent.
+double bytes_in(const std::string& file, std::string_view key);
+
 // The last lines of a program's output.
 std::string tail(std::string_view text, size_t lines);
 

@@ -36,6 +36,7 @@ class ProcessWorker final : public Worker {
   }
 
   Prepared prepare(const Cell& cell, const Input& input) override {
+    std::ofstream(proc("clear_refs")) << 5;  // resets the peak of resident memory
     return ask({{"op", "prepare"}, {"cell", cell.axes()}, {"input", input.path.string()}},
                [&](const json& reply) {
                  const json& w = reply.at("workload");
@@ -45,22 +46,27 @@ class ProcessWorker final : public Worker {
                                          w.at("unit"),
                                          w.value("flops", 0.0),
                                          w.value("bytes", 0.0),
-                                         w.value("kinds", std::vector<int>{0})};
+                                         w.value("kinds", std::vector<int>{0}),
+                                         w.value("floor", 0.0)};
                  require(workload.work > 0 && !workload.kinds.empty(), "a pass must have work and slices");
                  return Prepared{workload, reply.value("settings", Settings{})};
                });
   }
 
-  double slice(size_t index) override {
-    return ask({{"op", "slice"}, {"index", index}}, [](const json& reply) {
-      const double seconds = reply.at("seconds");
-      require(seconds >= 1e-12 && seconds <= 1e9, "a slice must take some time");
-      return seconds;
+  Slice slice(size_t index) override {
+    const auto start = std::chrono::steady_clock::now();
+    return ask({{"op", "slice"}, {"index", index}}, [&](const json& reply) {
+      Slice slice{reply.at("seconds")};
+      require(slice.seconds >= 1e-12 && slice.seconds <= 1e9, "a slice must take some time");
+      slice.untimed =
+          std::max(0.0, Seconds(std::chrono::steady_clock::now() - start).count() - slice.seconds);
+      if (reply.contains("allocations")) slice.allocations = reply["allocations"].get<double>();
+      return slice;
     });
   }
 
-  std::vector<Route> profile(size_t index) override try {
-    return ask({{"op", "profile"}, {"index", index}}, [](const json& reply) {
+  std::vector<Route> profile(size_t index) override {
+    const auto read = [](const json& reply) {
       std::vector<Route> routes;
       for (const json& r : reply.at("routes")) {
         routes.push_back({r.at("op"), r.value("type", ""), r.value("rows", 0), r.value("cols", 0),
@@ -68,25 +74,33 @@ class ProcessWorker final : public Worker {
                           r.at("seconds")});
       }
       return routes;
-    });
-  } catch (const WorkerFailure& failure) {
-    if (failure.status != Status::unsupported) throw;
-    return {};
+    };
+    return ask_if_supported({{"op", "profile"}, {"index", index}}, read).value_or(std::vector<Route>{});
   }
 
-  // The tenth field after the program's name, which may itself hold spaces.
-  int64_t major_faults() override {
+  std::optional<size_t> output(const Cell& cell, const Input& input,
+                               const std::filesystem::path& file) override {
+    return ask_if_supported(
+        {{"op", "output"}, {"cell", cell.axes()}, {"input", input.path.string()}, {"file", file.string()}},
+        [](const json& reply) { return reply.value("logits_per_row", size_t{0}); });
+  }
+
+  Usage usage() override {
+    // Major faults are the tenth field after the program's name, which may itself hold spaces.
     std::string line;
-    std::getline(std::ifstream(fmt::format("/proc/{}/stat", process_.pid())), line);
+    std::getline(std::ifstream(proc("stat")), line);
     std::istringstream fields(line.substr(line.rfind(')') + 1));
-    std::string skipped;
-    for (int i = 0; i < 9; ++i) fields >> skipped;
-    int64_t faults = 0;
-    fields >> faults;
-    return faults;
+    Usage usage{0, bytes_in(proc("smaps_rollup"), "Anonymous:"), bytes_in(proc("status"), "VmHWM:")};
+    for (int i = 0; i < 9; ++i) fields >> line;
+    fields >> usage.major_faults;
+    return usage;
   }
 
  private:
+  [[nodiscard]] std::string proc(std::string_view file) const {
+    return fmt::format("/proc/{}/{}", process_.pid(), file);
+  }
+
   template <class Read>
   std::invoke_result_t<Read, json> ask(const json& request, const Read& read) {
     const std::string op = request.at("op");
@@ -110,9 +124,18 @@ class ProcessWorker final : public Worker {
     }
   }
 
+  template <class Read>
+  std::optional<std::invoke_result_t<Read, json>> ask_if_supported(const json& request,
+                                                                   const Read& read) try {
+    return ask(request, read);
+  } catch (const WorkerFailure& failure) {
+    if (failure.status != Status::unsupported) throw;
+    return std::nullopt;
+  }
+
   [[nodiscard]] std::vector<std::filesystem::path> mapped_files() const {
     std::set<std::string> files;
-    std::ifstream maps(fmt::format("/proc/{}/maps", process_.pid()));
+    std::ifstream maps(proc("maps"));
     for (std::string line; std::getline(maps, line);) {
       if (const size_t path = line.find('/'); path != std::string::npos) files.insert(line.substr(path));
     }

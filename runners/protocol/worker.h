@@ -14,6 +14,7 @@ struct Input {
   std::filesystem::path path;  // empty if the cell needs none
   std::string hash;
   uint64_t bytes = 0;
+  std::filesystem::path reference = {};  // the right output; empty if it is not known
 };
 
 // A result, not an error of the lab's: it ends one arm of one round.
@@ -37,6 +38,17 @@ class Worker {
     Settings settings;
   };
 
+  struct Slice {
+    double seconds;
+    double untimed = 0;  // the rest of the request's wall time
+    std::optional<double> allocations = {};
+  };
+  struct Usage {
+    int64_t major_faults = 0;
+    double memory = 0;       // bytes that are not backed by a file
+    double peak_memory = 0;  // resident bytes, since the last prepare
+  };
+
   Worker() = default;
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
@@ -44,9 +56,13 @@ class Worker {
 
   virtual Listing list() = 0;
   virtual Prepared prepare(const Cell& cell, const Input& input) = 0;
-  virtual double slice(size_t index) = 0;                // seconds
+  virtual Slice slice(size_t index) = 0;
   virtual std::vector<Route> profile(size_t index) = 0;  // empty if the worker has no routes to tell
-  virtual int64_t major_faults() = 0;                    // since it started
+  // Writes what the cell computes as f32, and ends the prepared cell. Gives the number of logits in a row, or
+  // 0 for other values, or nothing if the worker has no output to give.
+  virtual std::optional<size_t> output(const Cell& cell, const Input& input,
+                                       const std::filesystem::path& file) = 0;
+  virtual Usage usage() = 0;
 };
 
 // A request that takes longer than `timeout` is a hang.

@@ -75,7 +75,7 @@ TEST(EngineWorker, SlicesAPromptByLayerAndGenerationByToken) {
   EXPECT_EQ(prompt.workload.work, 600);
   EXPECT_EQ(prompt.workload.inputs, input.hash);
   EXPECT_EQ(prompt.settings.at("threads"), "1");
-  for (size_t i = 0; i < 6; ++i) EXPECT_GT(worker->slice(i % 4), 0);
+  for (size_t i = 0; i < 6; ++i) EXPECT_GT(worker->slice(i % 4).seconds, 0);
   EXPECT_THAT(worker->profile(2), Contains(Field(&Route::batch, 88)));
   EXPECT_EQ(prepare("tg3").workload.kinds.size(), 3);
   EXPECT_THAT(worker->profile(0), Contains(Field(&Route::kernel, HasSubstr("q6_k"))));

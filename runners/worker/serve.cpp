@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <fstream>
 #include <iostream>
 #include <set>
 
@@ -63,15 +64,18 @@ class Server {
   json answer(const json& request) {
     const std::string op = request.at("op");
     if (op == "list") return list();
-    if (op == "prepare") return prepare(request.at("cell"), request.value("input", ""));
-    if (op == "slice") return {{"seconds", slice(request.at("index"), nullptr)}};
+    if (op == "prepare") return prepare(request);
+    if (op == "output") return output(request);
+    if (op == "slice") return slice(request.at("index"), nullptr);
     if (op == "profile") return profile(request.at("index"));
     throw Unsupported("this worker does not know the request " + op);
   }
 
  private:
-  json prepare(json cell, const std::string& input) {
+  std::unique_ptr<Job> make_job(const json& request) {
     job_.reset();
+    json cell = request.at("cell");
+    const std::string input = request.value("input", "");
     const std::set<std::string> known{"runner", subject_axis_, "type", "isa", "backend", "threads", "test"};
     for (const auto& [axis, value] : cell.items()) {
       if (!known.contains(axis)) throw Unsupported("this build cannot honour the axis " + axis);
@@ -88,29 +92,47 @@ class Server {
       make_job_ = attach_(*backend_);
       attached_ = cell;
     }
-    job_ = make_job_({cell.at(subject_axis_), cell.value("type", ""), *test, input});
+    return make_job_({cell.at(subject_axis_), cell.value("type", ""), *test, input});
+  }
+
+  json output(const json& request) {
+    const Output output = make_job(request)->output();
+    const std::string path = request.at("file");
+    std::ofstream file(path, std::ios::binary);
+    file.write(reinterpret_cast<const char*>(output.values.data()),
+               std::ssize(std::as_bytes(std::span(output.values))));
+    if (!file.flush()) throw std::runtime_error("cannot write " + path);
+    return {{"logits_per_row", output.logits_per_row}};
+  }
+
+  json prepare(const json& request) {
+    job_ = make_job(request);
+    job_->warm_up();
     return {{"workload",
              {{"version", job_->version},
               {"work", job_->work},
               {"unit", job_->unit},
+              {"floor", job_->floor},
               {"flops", job_->flops},
               {"bytes", job_->bytes},
               {"kinds", job_->kinds}}},
             {"settings", backend_->settings()}};
   }
 
-  double slice(size_t index, std::vector<engine::OpRecord>* records) {
+  json slice(size_t index, std::vector<engine::OpRecord>* records) {
     if (!job_ || index >= job_->kinds.size())
       throw std::runtime_error("there is no such slice; prepare a cell first");
     job_->before_slice(index);
     backend_->wake();
     backend_->profile_into(records);
+    const size_t allocated = allocations();
     const auto start = std::chrono::steady_clock::now();
     job_->slice(index);
     backend_->synchronize();
     const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+    const size_t made = allocations() - allocated;
     backend_->profile_into(nullptr);
-    return time.count();
+    return {{"seconds", time.count()}, {"allocations", made}};
   }
 
   json profile(size_t index) {

@@ -1,0 +1,104 @@
+#include "lab/measure/check.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+
+#include "lab/hash.h"
+#include "lab/measure/crew.h"
+#include "lab/stats/metrics.h"
+
+namespace inferlab::lab {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr double kHuge = 1e30;  // JSON has no infinity
+constexpr size_t kKeptBuilds = 4;
+
+std::vector<float> read_floats(const fs::path& path) {
+  std::vector<float> values(fs::exists(path) ? fs::file_size(path) / sizeof(float) : 0);
+  std::ifstream(path, std::ios::binary)
+      .read(reinterpret_cast<char*>(values.data()),
+            static_cast<std::streamsize>(values.size() * sizeof(float)));
+  return values;
+}
+
+double log_sum_exp(std::span<const float> logits) {
+  const double peak = std::ranges::max(logits);
+  double sum = 0;
+  for (const float logit : logits) sum += std::exp(logit - peak);
+  return peak + std::log(sum);
+}
+
+double divergence(std::span<const float> got, std::span<const float> want) {
+  const double got_total = log_sum_exp(got);
+  const double want_total = log_sum_exp(want);
+  double sum = 0;
+  for (size_t i = 0; i < want.size(); ++i)
+    sum += std::exp(want[i] - want_total) * (want[i] - want_total - got[i] + got_total);
+  return sum;
+}
+
+// A file that a worker writes, and that is gone afterwards unless it has been renamed.
+struct Scratch {
+  explicit Scratch(const fs::path& beside)
+      : path(beside.parent_path() / fmt::format("output-{}", getpid())) {}
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() { unlink(path.c_str()); }
+
+  fs::path path;
+};
+
+}  // namespace
+
+double output_error(std::span<const float> got, std::span<const float> want, size_t row) {
+  if (got.size() != want.size() || want.empty() || (row > 0 && want.size() % row != 0)) return kHuge;
+  double error = 0;
+  double scale = 0;
+  for (size_t i = 0; i < want.size(); i += std::max<size_t>(row, 1)) {
+    error += row > 0 ? divergence(got.subspan(i, row), want.subspan(i, row)) : std::pow(got[i] - want[i], 2);
+    scale += row > 0 ? 1 : std::pow(want[i], 2);
+  }
+  return error == 0 ? 0 : std::isfinite(error / scale) ? std::clamp(error / scale, 0.0, kHuge) : kHuge;
+}
+
+void check_output(Worker& worker, const Input& input, Arm& arm) {
+  if (input.reference.empty()) return;
+  const Scratch output(input.reference);
+  if (const std::optional<size_t> row = worker.output(arm.cell, input, output.path)) {
+    arm.metrics[*row > 0 ? kDivergence : kSquaredError] =
+        output_error(read_floats(output.path), read_floats(input.reference), *row);
+  }
+}
+
+fs::path References::find_or_make(const Contender& build, const Cell& cell, const Input& input) {
+  Cell scalar = cell;
+  scalar.set("isa", "scalar");
+  for (const char* axis : {"backend", "threads"}) scalar.set(axis, "");
+  const fs::path path = folder_ / build.binary_hash / hash_of({scalar.id(), input.hash});
+  if (fs::create_directories(path.parent_path())) prune();
+  fs::last_write_time(path.parent_path(), fs::file_time_type::clock::now());
+  if (fs::exists(path)) return path;
+  try {
+    const Scratch output(path);
+    if (!build.start(scalar)->output(scalar, input, output.path) || !fs::exists(output.path)) return {};
+    fs::rename(output.path, path);
+    return path;
+  } catch (const WorkerFailure&) {
+    return {};
+  }
+}
+
+void References::prune() const {
+  std::vector<fs::directory_entry> builds(fs::directory_iterator(folder_), {});
+  std::ranges::sort(builds, std::greater{},
+                    [](const fs::directory_entry& entry) { return entry.last_write_time(); });
+  for (size_t i = kKeptBuilds; i < builds.size(); ++i) fs::remove_all(builds[i]);
+}
+
+}  // namespace inferlab::lab
