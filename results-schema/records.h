@@ -124,6 +124,7 @@ struct Round {
   std::string run;
   int64_t number = 0;  // rounds of different cells that were taken together share it
   std::vector<Arm> arms;
+  bool restarts = false;  // earlier rounds of these arms were set aside, and no longer count
 };
 
 }  // namespace inferlab::lab

@@ -143,8 +143,8 @@ std::vector<Round> Store::rounds(const std::string& host, const std::set<std::st
   constexpr const char* kArms = R"(
       WITH wanted AS (SELECT id FROM builds WHERE uid IN (SELECT value FROM json_each(?))),
            chosen AS (SELECT DISTINCT run FROM run_builds WHERE build IN wanted)
-      SELECT position, runs.uid, number, builds.uid, axes, status, message, workloads.json, settings.json, slices,
-             metrics, arms.id
+      SELECT position, runs.uid, number, restarts, builds.uid, axes, status, message, workloads.json,
+             settings.json, slices, metrics, arms.id
       FROM chosen CROSS JOIN runs ON runs.id = chosen.run CROSS JOIN rounds ON rounds.run = runs.id
       CROSS JOIN arms ON arms.round = rounds.id
       JOIN builds ON builds.id = arms.build JOIN cells ON cells.id = arms.cell
@@ -162,7 +162,7 @@ std::vector<Round> Store::rounds(const std::string& host, const std::set<std::st
   while (arms.executeStep()) {
     Row r(arms);
     const bool first_arm = r.integer() == 0;
-    Round round{r.text(), r.integer(), {}};
+    Round round{r.text(), r.integer(), {}, r.integer() != 0};
     if (first_arm || rounds.empty()) rounds.push_back(std::move(round));
     Arm arm{r.text(),
             Cell(settings(r.text())),
@@ -187,12 +187,12 @@ std::vector<Round> Store::rounds(const std::string& host, const std::set<std::st
 
 Repeats Store::repeats(const std::string& host, const Cell& cell) const {
   constexpr const char* kSql = R"(
-      SELECT binary_hash || ' ' || workload, avg(seconds)
+      SELECT binary_hash || ' ' || workload || ' ' || settings, avg(seconds)
       FROM arms CROSS JOIN rounds ON rounds.id = arms.round CROSS JOIN runs ON runs.id = rounds.run
       JOIN builds ON builds.id = arms.build
       WHERE cell = (SELECT id FROM cells WHERE axes = ?) AND seconds IS NOT NULL
         AND host = (SELECT id FROM hosts WHERE uid = ?)
-      GROUP BY binary_hash, workload, runs.id)";
+      GROUP BY binary_hash, workload, settings, runs.id)";
   std::map<std::string, std::vector<double>> by_build;
   for (SQLite::Statement query = statement(*db_, kSql, json_text(cell.axes()), host); query.executeStep();) {
     by_build[query.getColumn(0).getString()].push_back(query.getColumn(1).getDouble());

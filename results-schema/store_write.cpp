@@ -104,7 +104,8 @@ void Store::add(const Run& r) {
 void Store::add(const Round& round) {
   SQLite::Transaction transaction(*db_, kWriting);
   const int64_t run = id_of(*db_, "runs", round.run);
-  statement(*db_, "INSERT INTO rounds VALUES (NULL, ?, ?)", run, round.number).exec();
+  statement(*db_, "INSERT INTO rounds VALUES (NULL, ?, ?, ?)", run, round.number, round.restarts ? 1 : 0)
+      .exec();
   const int64_t id = db_->getLastInsertRowid();
   for (int64_t position = 0; const Arm& arm : round.arms) add_arm(*db_, run, id, position++, arm);
   transaction.commit();

@@ -19,7 +19,7 @@ def run(*words):
 
 
 def our_logits(model, text, tokens, folder, *flags):
-    (folder / "prompt.txt").write_bytes(text.encode())
+    (folder / "prompt.txt").write_bytes(text.encode() + b"\n")  # which generate drops
     out = folder / "logits.f32"
     prompt = ["-f", folder / "prompt.txt", "-n", 0]
     run("lab-engine", "generate", "-m", model, *prompt, "--save-logits", out, *flags)

@@ -12,6 +12,7 @@ struct TextOptions {
   std::string model;
   std::string prompt;
   std::string prompt_file;
+  bool no_escape = false;
 };
 
 struct GenerateOptions {
@@ -21,7 +22,7 @@ struct GenerateOptions {
   size_t context = 0;   // 0: as much as is needed
   size_t batch = 512;
   size_t threads = 0;
-  std::string isa;
+  std::string isa = "auto";
   std::string backend = "cpu";
   std::string logits_file;
   bool ignore_eos = false;

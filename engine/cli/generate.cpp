@@ -1,4 +1,5 @@
 #include <chrono>
+#include <cmath>
 #include <fstream>
 #include <iostream>
 #include <utility>
@@ -15,11 +16,27 @@ using Clock = std::chrono::steady_clock;
 
 constexpr size_t kOpenEndedTokens = 4096;  // room for the answer when neither -n nor -c bounds it
 
+std::string unescaped(std::string_view text) {
+  constexpr std::string_view kLetters = R"(nrt'"\)";
+  constexpr std::string_view kMeanings = "\n\r\t'\"\\";
+  std::string out;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const size_t escape =
+        text[i] == '\\' && i + 1 < text.size() ? kLetters.find(text[i + 1]) : std::string_view::npos;
+    out += escape == std::string_view::npos ? text[i] : kMeanings[escape];
+    if (escape != std::string_view::npos) ++i;
+  }
+  return out;
+}
+
 std::string read_prompt(const TextOptions& options) {
-  if (options.prompt_file.empty()) return options.prompt;
+  if (options.prompt_file.empty()) return options.no_escape ? options.prompt : unescaped(options.prompt);
   std::ifstream in(options.prompt_file, std::ios::binary);
   if (!in) throw Error("cannot read {}: {}", options.prompt_file, std::strerror(errno));
-  return {std::istreambuf_iterator<char>(in), {}};
+  const std::string text(std::istreambuf_iterator<char>(in), {});
+  if (text.find('\0') != std::string::npos)
+    throw Error("{} is not UTF-8 text; save it as that", options.prompt_file);
+  return text.substr(text.starts_with("\xef\xbb\xbf") ? 3 : 0);
 }
 
 Tokenizer load_tokenizer(const Gguf& gguf) {
@@ -56,12 +73,22 @@ void tokenize(const TextOptions& options) {
 
 void generate(const GenerateOptions& options) {
   Clock::time_point clock = Clock::now();
+  if (std::isnan(options.sampler.temperature + options.sampler.top_p))
+    throw Error("--temp and --top-p should be numbers");
+  for (const std::string& input : {options.text.model, options.text.prompt_file}) {
+    if (std::error_code absent; std::filesystem::equivalent(input, options.logits_file, absent)) {
+      throw Error("{} is an input too; choose another name for the logits", input);
+    }
+  }
   BackendOptions device{.isa_cap = {}, .threads = options.threads};
-  if (!options.isa.empty()) device.isa_cap = find_named(kernels::isas(), options.isa, "ISA").isa;
+  if (options.isa != "auto") device.isa_cap = find_named(kernels::isas(), options.isa, "ISA").isa;
   const std::unique_ptr<Backend> backend = make_backend(options.backend, device);
   const Model model(read_gguf(options.text.model), *backend);
   const Tokenizer tokenizer = load_tokenizer(model.gguf);
-  const std::string text = read_prompt(options.text);
+  std::string text = read_prompt(options.text);
+  // As in llama.cpp: editors end a file with a newline that its author did not mean as part of the prompt.
+  if (!options.text.prompt_file.empty() && text.ends_with('\n'))
+    text.resize(text.size() - (text.ends_with("\r\n") ? 2 : 1));
   const std::vector<Token> prompt = tokenizer.encode(text);
   if (prompt.empty()) throw Error("the prompt is empty; give one with -p or -f");
 

@@ -13,12 +13,20 @@ const CLI::Range& count_range() {
   return range;
 }
 
+// As in llama.cpp, -1 asks for the default.
+template <class T>
+void add_with_default(CLI::App& command, const std::string& flags, T& value, const std::string& help) {
+  const auto set = [&value](int64_t given) { value = given < 0 ? value : static_cast<T>(given); };
+  command.add_option_function<int64_t>(flags, set, help)->check(CLI::Range(int64_t{-1}, int64_t{UINT32_MAX}));
+}
+
 void add_threads(CLI::App& command, size_t& threads) {
-  command.add_option("-t,--threads", threads, "Threads (default: one per fast core)")->check(count_range());
+  add_with_default(command, "-t,--threads", threads, "Threads (default: one per fast core)");
 }
 
 void add_text(CLI::App& command, TextOptions& options) {
   command.add_option("-m,--model", options.model, "GGUF file")->required();
+  command.add_flag("--no-escape", options.no_escape, R"(Keep \n, \t and the like in -p as they are)");
   CLI::Option* prompt = command.add_option("-p,--prompt", options.prompt, "The text");
   command.add_option("-f,--file", options.prompt_file, "A file that holds the text")
       ->excludes(prompt)
@@ -45,7 +53,7 @@ void add_generate(CLI::App& command, GenerateOptions& o) {
   command.add_option("--top-p", o.sampler.top_p, "1 for no limit")
       ->capture_default_str()
       ->check(CLI::Range(0.0, 1.0));
-  command.add_option("-s,--seed", o.sampler.seed, "Seed for sampling (default: random)");
+  add_with_default(command, "-s,--seed", o.sampler.seed, "Seed for sampling (default: random)");
   command.add_option("--isa", o.isa, "Use no instruction set above this one");
   command.add_option("--backend", o.backend, "Back end")->capture_default_str();
   command.add_option("--save-logits", o.logits_file, "Write the prompt's logits here, as rows of f32");
@@ -94,6 +102,8 @@ int run(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+    throw std::runtime_error("cannot write to standard output");
   if (!app.get_subcommands().empty()) return 0;
   fmt::print(stderr, "{}", app.help());
   return 2;

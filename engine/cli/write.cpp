@@ -1,3 +1,6 @@
+#include <unistd.h>
+
+#include <csignal>
 #include <regex>
 
 #include "engine/cli/commands.h"
@@ -11,12 +14,26 @@ namespace {
 
 using Path = std::filesystem::path;
 
+void remove_when_interrupted(const Path& file) {
+  static std::string doomed;
+  doomed = file;
+  for (const int interruption : {SIGINT, SIGTERM}) {
+    std::signal(interruption, [](int signal) {
+      unlink(doomed.c_str());
+      _exit(128 + signal);
+    });
+  }
+}
+
 // Writes to the output or through the cache, and prints where the file is.
 void produce(const WriteOptions& options, const std::function<std::string()>& recipe,
              const std::function<void(const Path&)>& write) {
   if (options.output.empty() == options.cache.empty())
     throw Error("give either an output file (-o) or --cache");
-  if (options.cache.empty()) write(options.output);
+  if (options.cache.empty()) {
+    remove_when_interrupted(partial_path(options.output));
+    write(options.output);
+  }
   fmt::print("{}\n",
              options.cache.empty() ? options.output : cached_file(options.cache, recipe(), write).string());
 }

@@ -21,6 +21,15 @@ fs::path cached_file(const fs::path& folder, const std::string& recipe,
   const fs::path link = folder / "recipes" / content_hash(std::as_bytes(std::span(key)));
   if (!fs::exists(link)) {
     fs::create_directories(link.parent_path());
+    // What a killed process left. A live one writes at least every few seconds.
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+      std::error_code gone;
+      const bool old =
+          entry.last_write_time(gone) < fs::file_time_type::clock::now() - std::chrono::minutes(10);
+      if (old && entry.path().extension() == ".partial" &&
+          entry.path().filename().string().starts_with("new-"))
+        fs::remove(entry, gone);
+    }
     const fs::path fresh = folder / fmt::format("new-{}", getpid());
     write(fresh);
     const std::string name = content_hash(MappedFile(fresh).bytes()) + ".gguf";

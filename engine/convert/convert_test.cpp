@@ -84,6 +84,7 @@ TEST(Convert, NamesWhatItCannotConvert) {
   EXPECT_THAT(error({{"num_hidden_layers", 2}}),
               HasSubstr("model.layers.1.input_layernorm.weight is missing"));
   EXPECT_THAT(error({{"hidden_size", nullptr}}), HasSubstr("hidden_size"));
+  EXPECT_THAT(error({{"vocab_size", -1}}), HasSubstr("vocab_size should be a whole number"));
   EXPECT_THAT(error(json::object(), 1e5F), HasSubstr("too large for f16"));
   EXPECT_FALSE(std::filesystem::exists(folder / "out.gguf"));
 }

@@ -53,15 +53,22 @@ void read_settings(const json& file, Source& source) {
   if (architecture != "llama") throw Error("the {} architecture is not supported; llama is", architecture);
   const auto activation = value_or<std::string>(field(file, "hidden_act"), "silu");
   if (activation != "silu") throw Error("the {} activation is not supported", activation);
+  const auto size = [&](const char* key, size_t fallback = 0) {
+    const json& value = field(file, key);
+    if (value.is_null() && fallback > 0) return fallback;
+    if (!value.is_number_unsigned())
+      throw Error("{} should be a whole number, and is {}", key, value.is_null() ? "missing" : value.dump());
+    return value.get<size_t>();
+  };
   Config& c = source.config;
-  c.layers = file.at("num_hidden_layers");
-  c.width = file.at("hidden_size");
-  c.ffn_width = file.at("intermediate_size");
-  c.heads = file.at("num_attention_heads");
-  c.kv_heads = value_or(field(file, "num_key_value_heads"), c.heads);
-  c.head_size = value_or(field(file, "head_dim"), c.width / std::max<size_t>(c.heads, 1));
-  c.vocabulary = file.at("vocab_size");
-  c.trained_context = file.at("max_position_embeddings");
+  c.layers = size("num_hidden_layers");
+  c.width = size("hidden_size");
+  c.ffn_width = size("intermediate_size");
+  c.heads = size("num_attention_heads");
+  c.kv_heads = size("num_key_value_heads", c.heads);
+  c.head_size = size("head_dim", c.width / std::max<size_t>(c.heads, 1));
+  c.vocabulary = size("vocab_size");
+  c.trained_context = size("max_position_embeddings");
   c.norm_epsilon = file.at("rms_norm_eps");
   c.tied_output = value_or(field(file, "tie_word_embeddings"), false);
   // transformers 5 moved these into rope_parameters.

@@ -129,12 +129,16 @@ Gguf read_gguf(const std::filesystem::path& path) {
   return gguf;
 }
 
+std::filesystem::path partial_path(const std::filesystem::path& path) {
+  return fmt::format("{}.{}.partial", path.string(), getpid());
+}
+
 void write_gguf(const std::filesystem::path& path, Metadata metadata, std::span<const TensorSource> tensors) {
   namespace fs = std::filesystem;
   if (fs::exists(path) && !fs::is_regular_file(path))
     throw Error("cannot write {}: not a regular file", path.string());
   metadata.erase(kAlignmentKey);
-  const fs::path partial = fmt::format("{}.{}.partial", path.string(), getpid());
+  const fs::path partial = partial_path(path);
   try {
     std::ofstream out;
     out.exceptions(std::ios::failbit | std::ios::badbit);

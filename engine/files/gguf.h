@@ -24,6 +24,9 @@ struct TensorSource {
   std::function<void(size_t first_row, std::span<std::byte> rows)> fill;
 };
 
+// Where this process writes a file until it is complete.
+std::filesystem::path partial_path(const std::filesystem::path& path);
+
 // The file appears whole or not at all.
 void write_gguf(const std::filesystem::path& path, Metadata metadata, std::span<const TensorSource> tensors);
 

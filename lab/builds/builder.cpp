@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <random>
 
 #include "lab/hash.h"
 #include "results-schema/error.h"
@@ -54,7 +55,7 @@ fs::path compile(const Builder& builder, const Side& side) {
   const std::string tree =
       builder.repository->find_tree(side.dirty_tree.empty() ? side.commit : side.dirty_tree).value_or("");
   const std::string& command = builder.variants.at(side.variant);
-  const fs::path result = builder.cache / "builds" / hash_of({tree, command, toolchain()});
+  fs::path result = builder.cache / "builds" / hash_of({tree, command, toolchain()});
   fs::create_directories(result.parent_path());
   // The host's lock does not cover other hosts that share this cache.
   const Descriptor lock(open((builder.cache / "work.lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666),
@@ -153,10 +154,18 @@ Runnable Builder::build(const Side& side) const {
       runnable.offers = listing.offers;
       files.insert(files.end(), listing.mapped_files.begin(), listing.mapped_files.end());
     } catch (const WorkerFailure& failure) {
+      if (!side.path.empty())
+        throw Error("{} does not answer as a worker: {}", command.words.front(), failure.what());
       // Its cells will fail in the same way, and that is the result.
       announce(fmt::format("the {} worker of {} does not start: {}", runner, side.label, failure.what()));
     }
-    build.binary_hash = hash_of({build.binary_hash, hash_of_files(files)});
+    // Nothing tells what else a script from outside reads, so it is never taken for one that was measured
+    // before.
+    std::string start(2, ' ');
+    std::ifstream(command.words.front()).read(start.data(), 2);
+    const bool unknowable = !side.path.empty() && start == "#!";
+    build.binary_hash = hash_of(
+        {build.binary_hash, hash_of_files(files), unknowable ? std::to_string(std::random_device()()) : ""});
   }
   build.commit = side.commit;
   build.dirty_tree = side.dirty_tree;

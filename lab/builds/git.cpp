@@ -29,7 +29,8 @@ std::string ask(const fs::path& folder, std::vector<std::string> question) {
 
 // An index of the lab's own, for the length of one operation.
 struct Index {
-  explicit Index(const fs::path& scratch) : path(scratch / fmt::format("index-{}", getpid())) {
+  Index(const fs::path& scratch, const fs::path& root)
+      : path(scratch / fmt::format("index-{}-{}", getpid(), hash_of({root.string()}))) {
     fs::remove(path);
   }
   Index(const Index&) = delete;
@@ -112,34 +113,68 @@ std::vector<std::string> Repository::first_parents(const std::string& commit, si
 
 std::string Repository::snapshot() const {
   fs::create_directories(scratch_);
-  const Index index(scratch_);
+  const Index index(scratch_, root_);
   if (const fs::path theirs = ask(root_, {"--git-path", "index"}); fs::exists(theirs)) {
     fs::copy_file(theirs, index.path);
     // git compares the index's time with the files' to spot edits made in the same instant as it was written.
     fs::last_write_time(index.path, fs::last_write_time(theirs));
   }
   git({"add", "--update"}, index.path);
-  git({"add", "--all", "--", ".", ":!*.gguf", ":!*.safetensors", ":!*.db", ":!*.db-wal", ":!*.db-shm"},
-      index.path);
+  // A submodule with changes of its own is recorded by their tree, in the place of its commit.
+  for (const auto& [path, commit] : submodules(git({"write-tree"}, index.path))) {
+    const Repository inner(root_ / path, scratch_);
+    if (const std::string tree = inner.snapshot(); tree != inner.find_tree(commit)) {
+      git({"update-index", "--cacheinfo", "160000", tree, path}, index.path);
+    }
+  }
+  const auto untracked = [&](std::vector<std::string> patterns) {
+    patterns.insert(patterns.begin(), {"ls-files", "-z", "--others", "--exclude-standard", "--"});
+    if (const fs::path cache = fs::relative(scratch_.parent_path(), root_);
+        !cache.empty() && *cache.begin() != "..") {
+      patterns.push_back(":(exclude,literal)" + cache.string());
+    }
+    std::vector<std::string> files = split(git(patterns, index.path), '\0');
+    std::erase_if(files, [](const std::string& file) { return file.ends_with('/'); });  // other repositories
+    return files;
+  };
+  // A saved report or a log does not make a checkout dirty. New source does, as a build may pick it up by
+  // pattern.
+  if (std::string tracked = git({"write-tree"}, index.path);
+      tracked == find_tree("HEAD") &&
+      untracked({"*.[ch]", "*.[ch]pp", "*.cc", "*.cu", "*.cl", "*.cmake", "*CMakeLists.txt"}).empty()) {
+    return tracked;
+  }
+  const std::vector<std::string> files =
+      untracked({":!*.gguf", ":!*.safetensors", ":!*.db", ":!*.db-wal", ":!*.db-shm"});
+  constexpr size_t kAtOnce = 256;  // within the limit on a command's length
+  for (size_t first = 0; first < files.size(); first += kAtOnce) {
+    std::vector<std::string> add{"update-index", "--add", "--"};
+    for (size_t i = first; i < std::min(files.size(), first + kAtOnce); ++i) add.push_back(files[i]);
+    git(add, index.path);
+  }
   return git({"write-tree"}, index.path);
+}
+
+// One that the user has not checked out is left out, and so stays empty in an export too.
+std::map<std::string, std::string> Repository::submodules(const std::string& tree) const {
+  constexpr std::string_view kSubmodule = "160000 commit ";
+  std::map<std::string, std::string> found;
+  for (const std::string& entry : split(git({"ls-tree", "-r", "-z", tree}), '\0')) {
+    const size_t tab = entry.find('\t');
+    const std::string path = entry.substr(tab + 1);
+    if (entry.starts_with(kSubmodule) && fs::exists(root_ / path / ".git"))
+      found[path] = entry.substr(kSubmodule.size(), tab - kSubmodule.size());
+  }
+  return found;
 }
 
 void Repository::export_tree(const std::string& tree, const fs::path& folder) const {
   fs::create_directories(folder);
-  {
-    const Index index(scratch_);
-    git({"read-tree", "--no-sparse-checkout", tree}, index.path);
-    git({"checkout-index", "--all", "--force", "--prefix=" + (folder / "").string()}, index.path);
-  }
-  constexpr std::string_view kSubmodule = "160000 commit ";
-  for (const std::string& entry : split(git({"ls-tree", "-r", "-z", tree}), '\0')) {
-    const size_t tab = entry.find('\t');
-    const std::string path = entry.substr(tab + 1);
-    // A submodule that the user has not checked out stays empty here too.
-    if (!entry.starts_with(kSubmodule) || !fs::exists(root_ / path / ".git")) continue;
-    Repository(root_ / path, scratch_)
-        .export_tree(entry.substr(kSubmodule.size(), tab - kSubmodule.size()), folder / path);
-  }
+  const Index index(scratch_, root_);
+  git({"read-tree", "--no-sparse-checkout", tree}, index.path);
+  git({"checkout-index", "--all", "--force", "--prefix=" + (folder / "").string()}, index.path);
+  for (const auto& [path, commit] : submodules(tree))
+    Repository(root_ / path, scratch_).export_tree(commit, folder / path);
 }
 
 }  // namespace inferlab::lab

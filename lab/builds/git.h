@@ -35,6 +35,8 @@ class Repository {
   std::string git(const std::vector<std::string>& arguments, const std::filesystem::path& index = {}) const;
   [[nodiscard]] std::optional<std::string> verify(const std::string& name) const;
   [[nodiscard]] bool shallow() const;
+  [[nodiscard]] std::map<std::string, std::string> submodules(
+      const std::string& tree) const;  // commits by path
 
   std::filesystem::path root_;
   std::filesystem::path scratch_;

@@ -15,8 +15,11 @@ Side source_side(const std::string& name, const Build& source) {
   const bool dirty = !source.dirty_tree.empty();
   const std::string prefix =
       name.empty() || name == kWorktree || name.starts_with(hash) || hash.starts_with(name) ? "" : name + " ";
-  return {.label = prefix + hash + suffix + (dirty ? " with uncommitted changes" : ""),
-          .argument = (dirty ? std::string(kWorktree) : source.commit.substr(0, 12)) + suffix,
+  return {.label = prefix + hash + suffix +
+                   (dirty ? " with uncommitted changes " + source.dirty_tree.substr(0, kShortHash) : ""),
+          .argument = !dirty         ? source.commit.substr(0, 12) + suffix
+                      : name.empty() ? ""
+                                     : name + suffix,
           .commit = source.commit,
           .dirty_tree = source.dirty_tree,
           .variant = source.variant,

@@ -11,7 +11,7 @@ constexpr std::string_view kWorktree = "WORKTREE";
 // Exactly one of commit, path and run is set.
 struct Side {
   std::string label;     // for reports: "master 4f2a91c"
-  std::string argument;  // names the same thing again, even after a branch has moved
+  std::string argument;  // names the same thing again, even after a branch has moved; empty if nothing can
   std::string commit;
   std::string dirty_tree;
   std::string variant;

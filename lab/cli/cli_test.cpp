@@ -121,6 +121,54 @@ TEST_F(Cli, UncommittedWorkCanBeTheHeadAndTheCheckoutIsUntouched) {
   EXPECT_EQ(shell(state).out, before);
 }
 
+TEST_F(Cli, ASavedReportOrACacheDoesNotMakeTheCheckoutDirty) {
+  folder_.write("repo/cache/new.cpp", "");
+  const auto head = [&] {
+    return json::parse(
+        shell("LAB_CACHE=$PWD/cache lab run -o json > report && cat report").out)["hosts"][0]["head"];
+  };
+  EXPECT_EQ(head()["dirty_tree"], "");
+  folder_.write("repo/new.cpp", "");
+  EXPECT_NE(head()["dirty_tree"], "");
+}
+
+TEST_F(Cli, SeesUncommittedWorkInASubmodule) {
+  ASSERT_TRUE(shell("git clone -q . ../inner && git -c protocol.file.allow=always submodule -q add "
+                    "\"$PWD/../inner\" inner && "
+                    "ln -sf inner/worker worker && git commit -qam submodule")
+                  .ok);
+  EXPECT_THAT(lab("gate HEAD"), StartsWith("0: PASS"));
+  folder_.write("repo/inner/worker", worker_script("1.0"));
+  EXPECT_THAT(lab("gate HEAD"), StartsWith("1: BLOCKED"));
+}
+
+TEST_F(Cli, StoredRoundsCountOnlyForTheSameCpusAndPrograms) {
+  commit(worker_script("$(cat " + folder_.write("seconds", "0.5").string() + ")"));
+  shell("cp worker ../script && chmod +x ../script");
+  EXPECT_THAT(lab("gate master ../script"), StartsWith("0: PASS"));
+  ASSERT_TRUE(shell("taskset -c $(taskset -pc $$ | grep -oE '[0-9]+$') lab gate master..pr").ok);
+  folder_.write("seconds", "1.0");
+  EXPECT_THAT(lab("gate master ../script"), StartsWith("1: BLOCKED"));
+  if (shell("nproc").out == "1\n") return;
+  EXPECT_THAT(lab("gate master..pr"), StartsWith("1: BLOCKED"));
+}
+
+// Each stays until it is killed, and holds a lock that outlives a shell.
+TEST_F(Cli, KillingTheLabKillsAllThatItStartedAndKeepsTheStoreSound) {
+  const std::string linger =
+      fmt::format("flock {0}/held sh -c 'touch {0}/started; sleep 200'", folder_.path.string());
+  folder_.write("slow.toml", "build.command = \"" + linger + "\"");
+  commit(worker_script("$(" + linger + ")"));
+  for (const std::string flags : {"", "--matrix ../slow.toml"}) {
+    EXPECT_TRUE(shell("rm -f ../started; lab gate master..pr " + flags +
+                      " & until [ -e ../started ]; do sleep 0.01; done; "
+                      "kill -9 $!; flock -w 60 ../held true")
+                    .ok)
+        << flags;
+  }
+  EXPECT_THAT(lab("gate master master"), StartsWith("0: PASS"));
+}
+
 TEST_F(Cli, ComparesVariantsAndPrograms) {
   EXPECT_THAT(lab("gate master master#slow"), AllOf(StartsWith("1: BLOCKED"), HasSubstr("40.0% slower")));
   folder_.write("repo/other", worker_script("1.0"));
@@ -162,6 +210,7 @@ TEST_F(Cli, ASecondRunIsJudgedAgainstTheFirst) {
   };
   EXPECT_NEAR(lab_json("compare " + id(first) + " " + id(third))["cells"][0]["slowdown"], 0.1, 1e-6);
   EXPECT_THAT(lab("gate master..pr --stored"), StartsWith("1: BLOCKED"));
+  EXPECT_THAT(lab("gate master..pr --stored -m toy"), StartsWith("2: lab: no host has stored results"));
 }
 
 TEST_F(Cli, ShowsOtherHostsFromTheStoreAndNeverComparesAcrossThem) {
@@ -188,6 +237,7 @@ TEST_F(Cli, BadInputExitsWithTwoAndLeavesTheStoreAlone) {
   EXPECT_THAT(lab("run --matrix --isa axv2"), refused("did you mean \"avx2\"?"));
   EXPECT_THAT(lab("run --only nothing"), refused("matches no cell"));
   EXPECT_THAT(lab("run --treshold 5%"), refused("did you mean \"--threshold\"?"));
+  EXPECT_THAT(lab("gate /bin/true master"), refused("does not answer as a worker"));
   EXPECT_THAT(lab("gate mastr..pr"), refused("unknown revision \"mastr\"; did you mean \"master\"?"));
   EXPECT_THAT(lab("gate master..pr"), refused("cannot stat 'worker'"));
   EXPECT_THAT(lab("gate master master --matrix ../strict.toml"), refused("requires the isa avx512"));
@@ -237,7 +287,16 @@ TEST_F(Cli, TheEngineGeneratesTheSameTextFromTheSameSeed) {
   EXPECT_THAT(text("-s 1"), StartsWith("abc"));
   EXPECT_EQ(text("-s 1 -t 1"), text("-s 1 -t 2"));
   EXPECT_NE(text("-s 1"), text("-s 2"));
-  EXPECT_EQ(shell("lab-engine generate -m lab.toml -p a").ending, "exit code 2");
+  EXPECT_NE(text("-s -1"), text("-s -1"));
+  folder_.write("repo/windows.txt",
+                "\xef\xbb\xbf"
+                "a\tb\r\n");
+  EXPECT_EQ(shell("lab-engine generate -m m.gguf -n 0 -f windows.txt").out, "a\tb\n");
+  EXPECT_EQ(shell(R"(lab-engine generate -m m.gguf -n 0 -p 'a\tb')").out, "a\tb\n");
+  for (const std::string flags :
+       {"-m lab.toml", "-m m.gguf --save-logits m.gguf", "-m m.gguf --temp nan", "-m m.gguf >/dev/full"}) {
+    EXPECT_EQ(shell("lab-engine generate -p a -n 1 " + flags).ending, "exit code 2") << flags;
+  }
 }
 
 }  // namespace

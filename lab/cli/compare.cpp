@@ -75,7 +75,10 @@ class Comparer {
   int run(bool gate) {
     // A stored run fixes the cells, and cannot be measured again.
     const bool measuring = !options_->stored && base_.run.empty() && head_.run.empty();
-    const std::vector<Cell> cells = measuring || options_->dry_run ? workspace_.cells() : std::vector<Cell>{};
+    const bool named =
+        !options_->matrix_file.empty() || options_->axes.size() > options_->axes.count("runner");
+    const std::vector<Cell> cells =
+        measuring || named || options_->dry_run ? workspace_.cells() : std::vector<Cell>{};
     if (options_->dry_run) {
       workspace_.print_cells(cells);
       return 0;
@@ -87,12 +90,17 @@ class Comparer {
     report.again = workspace_.again(base_, head_);
     report.threshold = workspace_.config().threshold;
     if (measuring) report.hosts.push_back(measure_here(cells));
-    if (!options_->fresh) add_stored_hosts(measuring, report);
+    if (!options_->fresh)
+      add_stored_hosts(measuring, named ? std::set(cells.begin(), cells.end()) : std::set<Cell>{}, report);
     if (report.hosts.empty())
-      throw Error("no host has stored results for both {} and {}", base_.label, head_.label);
+      throw Error("no host has stored results for both {} and {} in these cells", base_.label, head_.label);
     if (base_.commit == head_.commit && base_.label == head_.label)
       report.notes.emplace_back("the base and the head are the same");
 
+    if (!base_.path.empty() || !head_.path.empty()) {
+      report.notes.emplace_back(
+          "the verdict is about these two binaries; link order alone can move a build by about 0.5%");
+    }
     workspace_.print(report);
     if (measuring) workspace_.check_requirements(report.hosts.front().comparison);
     const Verdict verdict = report.verdict().value_or(Verdict::pass);
@@ -113,6 +121,14 @@ class Comparer {
     // Of the base alone: a head that lost a required ISA has missing cells, which block.
     workspace_.check_requirements(base);
     Pairing here(workspace_, workspace_.host(), {base.build, ""}, {head.build, ""}, options_->fresh);
+    // Rounds from when the lab had other CPUs answer another question.
+    const std::string cpus = begin_run(here.host, "").cpus;
+    std::map<std::string, bool> elsewhere;
+    std::erase_if(here.rounds, [&](const Round& round) {
+      if (!elsewhere.contains(round.run))
+        elsewhere[round.run] = workspace_.store()->run(round.run).value_or(Run{}).cpus != cpus;
+      return elsewhere[round.run];
+    });
     // Only of its own builds does the lab know everything that they can load.
     here.question.same_binary &= !options_->fresh && base_.path.empty() && head_.path.empty();
     here.question.repeats = nullptr;
@@ -125,7 +141,8 @@ class Comparer {
     return here.report(workspace_, cells);
   }
 
-  void add_stored_hosts(bool measured_here, Report& report) {
+  // Each host shows the cells that it has, unless the command line named some.
+  void add_stored_hosts(bool measured_here, const std::set<Cell>& named, Report& report) {
     if (workspace_.store() == nullptr) return;
     // A program's identity is its hash, which takes a look at it.
     const auto identify = [&](const Side& side) {
@@ -140,7 +157,9 @@ class Comparer {
       if (base.build && head.build) {
         const Pairing there(workspace_, host, base, head, false);
         std::vector<Cell> cells = cells_in(there.rounds, there.question);
-        std::erase_if(cells, [&](const Cell& cell) { return !is_chosen(*options_, cell); });
+        std::erase_if(cells, [&](const Cell& cell) {
+          return !is_chosen(*options_, cell) || (!named.empty() && !named.contains(cell));
+        });
         if (!cells.empty()) report.hosts.push_back(there.report(workspace_, cells));
       } else if (base.build || head.build) {
         report.notes.push_back(

@@ -11,7 +11,7 @@ namespace {
 constexpr int kBadInput = 2;
 
 void add_format(CLI::App& command, Options& o) {
-  command.add_option("--format", o.format, "term, md or json")->capture_default_str();
+  command.add_option("-o,--format", o.format, "term, md or json")->capture_default_str();
 }
 
 void add_axis(CLI::App& command, Options& o, const std::string& flags, const std::string& help) {

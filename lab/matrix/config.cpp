@@ -192,7 +192,7 @@ double parse_threshold(const std::string& text) {
   if (text.size() < kLongestNumber && std::regex_match(text, parts, std::regex(R"( *(\d*\.?\d+) *% *)"))) {
     if (const double percent = std::stod(parts[1]); percent >= 0.01 && percent <= 1000) return percent / 100;
   }
-  throw Error("write the threshold as a percentage from 0.01% to 1000%, such as \"5%\", not \"{}\"", text);
+  throw Error(R"(write the threshold as a percentage from 0.01% to 1000%, such as "5%", not "{}")", text);
 }
 
 Seconds parse_duration(const std::string& text) {
@@ -203,7 +203,7 @@ Seconds parse_duration(const std::string& text) {
     for (size_t i = 1; i <= 3; ++i) seconds = 60 * seconds + (parts[i].matched ? std::stod(parts[i]) : 0);
   }
   if (seconds <= 0 || seconds > 1e8)
-    throw Error("write a duration with its unit, such as \"90s\", \"3m\" or \"1h30m\", not \"{}\"", text);
+    throw Error(R"(write a duration with its unit, such as "90s", "3m" or "1h30m", not "{}")", text);
   return Seconds(seconds);
 }
 

@@ -58,7 +58,7 @@ std::string name_model(const AxisValue& value, RunnerContext& context) {
 
 std::string spell(const Runner& runner, const std::string& axis, const AxisValue& value,
                   RunnerContext& context) try {
-  const std::string lower = lower_case(value.text);
+  std::string lower = lower_case(value.text);
   if (axis == "runner") return find_runner(lower).name;
   if (axis == "depth") return whole_number(lower, axis, 0, 1 << 20);
   if (axis == "threads") return lower == "default" ? lower : whole_number(lower, axis, 1, 1024);

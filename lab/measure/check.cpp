@@ -80,7 +80,7 @@ fs::path References::find_or_make(const Contender& build, const Cell& cell, cons
   Cell scalar = cell;
   scalar.set("isa", "scalar");
   for (const char* axis : {"backend", "threads"}) scalar.set(axis, "");
-  const fs::path path = folder_ / build.binary_hash / hash_of({scalar.id(), input.hash});
+  fs::path path = folder_ / build.binary_hash / hash_of({scalar.id(), input.hash});
   if (fs::create_directories(path.parent_path())) prune();
   fs::last_write_time(path.parent_path(), fs::file_time_type::clock::now());
   if (fs::exists(path)) return path;

@@ -9,7 +9,7 @@
 namespace inferlab::lab {
 namespace {
 
-constexpr size_t kMostDiscarded = 4;
+constexpr size_t kMostLost = 4;
 
 // Packed weights are private to each process.
 bool fits(const Input& input, size_t workers, uint64_t memory) {
@@ -26,7 +26,7 @@ Scheduler::Scheduler(Bench bench, std::vector<Round>& rounds)
 
 bool Scheduler::worth_another(const Cell& cell) {
   const Record& record = records_[cell];
-  return record.runs && record.discarded < kMostDiscarded && record.rounds < kLastLook;
+  return record.runs && record.lost < kMostLost && record.rounds < kLastLook;
 }
 
 // In random order, but with suspects first, so that they get what is left of a budget.
@@ -72,14 +72,15 @@ bool Scheduler::sweep(std::span<const Contender> contenders, std::vector<Task> t
           left);
 
       std::vector<Arm> arms = crew.measure(task.cell, bench_.inputs.at(task.cell), record.rounds == 0);
-      const Round& round = rounds_->emplace_back(Round{bench_.run, number_, std::move(arms)});
+      const Round& round = rounds_->emplace_back(Round{bench_.run, number_, std::move(arms), task.restarts});
       bench_.keep(round);
 
-      const Status worst = std::ranges::max(round.arms, {}, &Arm::status).status;
+      const bool lost =
+          std::ranges::any_of(round.arms, [](const Arm& arm) { return arm.status != Status::ok; });
       known_left -= record.cost * task.rounds_left;
       unknown_left -= record.rounds == 0 ? static_cast<double>(task.rounds_left) : 0;
-      record = {record.rounds + 1, record.discarded + (worst == Status::discarded ? 1 : 0),
-                worst <= Status::discarded, bench_.clock() - start};
+      record = {record.rounds + 1, record.lost + (lost ? 1 : 0),
+                round.arms.back().status <= Status::discarded, bench_.clock() - start};
       known_left += record.cost * (record.runs ? task.rounds_left - 1 : 0);
       spent += record.cost;
       ++done;
@@ -94,8 +95,8 @@ void Scheduler::measure(const Contender& contender, std::span<const Cell> cells,
   for (bool going = true; going;) {
     std::vector<Task> tasks;
     for (const Cell& cell : cells) {
-      const size_t kept = records_[cell].rounds - records_[cell].discarded;
-      if (kept < count && worth_another(cell)) tasks.push_back({cell, count - kept, false});
+      const size_t kept = records_[cell].rounds - records_[cell].lost;
+      if (kept < count && worth_another(cell)) tasks.push_back({cell, count - kept});
     }
     going = !tasks.empty() && sweep({&contender, 1}, std::move(tasks));
   }
@@ -113,14 +114,16 @@ void Scheduler::compare(const Contender& base, const Contender& head, std::span<
     for (const CellResult& result : so_far.cells) {
       if (!wanted.contains(result.cell) || !worth_another(result.cell)) continue;
       const bool timed = result.paired && result.estimate && result.head;
-      // What an earlier run found stands only if it was a timing, of the same model file.
+      // What an earlier run found stands if it was a timing of the same model file, or a crash.
       const bool current = timed && result.head->workload.inputs == bench_.inputs.at(result.cell).hash;
-      const bool done = result.paired && result.settled && (current || records_[result.cell].rounds > 0);
+      const bool stands = current || result.verdict == Verdict::failed || result.verdict == Verdict::hung;
+      const bool done = result.paired && result.settled && (stands || records_[result.cell].rounds > 0);
       const bool in_pool = pooling && timed && result.verdict == Verdict::pass;
       if (done && !in_pool) continue;
       const size_t rounds = timed ? result.head->rounds : 0;
       const bool suspect = !done && result.suspect;
-      if (suspect || !extended) tasks.push_back({result.cell, until_next_look(rounds), suspect});
+      if (suspect || !extended)
+        tasks.push_back({result.cell, until_next_look(rounds), suspect, !result.paired});
     }
     if (tasks.empty()) return;
     if (sweep(std::array{base, head}, std::move(tasks))) continue;

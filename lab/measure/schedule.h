@@ -37,11 +37,12 @@ class Scheduler {
   struct Task {
     Cell cell;
     size_t rounds_left;  // at least; for the estimate of the time left
-    bool suspect;
+    bool suspect = false;
+    bool restarts = false;
   };
   struct Record {
     size_t rounds = 0;
-    size_t discarded = 0;
+    size_t lost = 0;  // to page faults, or to a failure of the base
     bool runs = true;
     Seconds cost{};  // of its latest round
   };

@@ -134,14 +134,30 @@ TEST_F(Schedule, OneRoundServesForTheSameBinary) {
   EXPECT_EQ(compare(), "pass/1 pass/1 pass/1 ");
 }
 
-TEST_F(Schedule, ACrashEndsOneCellAndIsTriedAgainNextTime) {
-  world_.seconds = [](const std::string& build, const std::string& test, int) {
-    if (build == "head" && test == "b") throw WorkerFailure(Status::failed, "crash");
+TEST_F(Schedule, ACrashEndsOneCellAndStandsUntilAFreshStart) {
+  world_.seconds = [](const std::string& build, const std::string& test, int process) {
+    if (build == "head" && test == "b" && process > 3) throw WorkerFailure(Status::failed, "crash");
     return 0.01;
   };
   EXPECT_EQ(compare(), "pass/4 failed/0 pass/4 ");
   world_.seconds = [](auto&&...) { return 0.01; };
+  EXPECT_EQ(compare(), "pass/4 failed/0 pass/4 ");
+  const std::vector<Round> old = std::exchange(rounds_, {});
+  compare();
+  rounds_.insert(rounds_.begin(), old.begin(), old.end());
   EXPECT_EQ(compare(), "pass/4 pass/4 pass/4 ");
+}
+
+TEST_F(Schedule, ABaseThatCrashesOnceDoesNotLetTheHeadThrough) {
+  for (const int unlucky : {0, 50}) {
+    rounds_.clear();
+    world_.seconds = [unlucky, slices = 0](const std::string& build, const std::string& test, int) mutable {
+      const bool crash = build == "base" && (test == "c" || (test == "b" && slices++ == unlucky));
+      if (crash) throw WorkerFailure(Status::failed, "killed");
+      return build == "head" && test == "b" ? 0.02 : 0.01;
+    };
+    EXPECT_THAT(compare(), testing::MatchesRegex("pass/4 regressed/[45] new/2 "));
+  }
 }
 
 TEST_F(Schedule, GivesUpOnRoundsThatKeepPaging) {

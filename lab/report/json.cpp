@@ -96,6 +96,16 @@ std::string report_text(const Report& report, const Style& /*style*/) {
     if (const auto& pooled = host.comparison.pooled) {
       entry["pooled"]["verdict"] = name(pooled->verdict);
       add_estimate(pooled->estimate, entry["pooled"]);
+      // Among the cells only when it holds the gate up, so that some entry there always accounts for the
+      // verdict.
+      if (pooled->verdict <= Verdict::inconclusive) {
+        Json cell{
+            {"id", "pooled"},         {"test", "pooled"},
+            {"value", nullptr},       {"unit", nullptr},
+            {"host", host.host.name}, {"cause", "the mean over the cells that did not move by themselves"}};
+        cell.update(entry["pooled"]);
+        out["cells"].push_back(std::move(cell));
+      }
     }
     out["hosts"].push_back(std::move(entry));
   }

@@ -154,6 +154,7 @@ Section make_section(const HostReport& host, const Report& report) {
   if (const auto& pooled = host.comparison.pooled) {
     section.notes.push_back(fmt::format("the cells that did not move, taken together: {}, {}",
                                         name(pooled->verdict), change(pooled->estimate)));
+    if (blocks(pooled->verdict) && !report.again.empty()) section.notes.push_back("again: " + report.again);
   }
   section.others = trimmed(report.kind == Report::Kind::run ? speeds_table(all) : changes_table(unchanged));
   if (report.kind != Report::Kind::run) section.folded = plural(unchanged.size(), "cell") + " unchanged";

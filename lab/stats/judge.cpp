@@ -27,6 +27,8 @@ struct Evidence {
 
 using Observations = std::map<std::pair<std::string, int64_t>, double>;  // by run and round number
 
+bool broke(const Arm& arm) { return arm.status == Status::failed || arm.status == Status::hung; }
+
 std::map<Cell, Evidence> gather(std::span<const Round> rounds, const Question& question) {
   std::map<Cell, Evidence> all;
   for (const Round& round : rounds) {
@@ -39,8 +41,13 @@ std::map<Cell, Evidence> gather(std::span<const Round> rounds, const Question& q
     if (base != nullptr) all[base->cell].base.push_back({&round, base});
     if (head != nullptr) all[head->cell].head.push_back({&round, head});
     if (base == nullptr || head == nullptr || base == head || base->cell != head->cell) continue;
-    all[head->cell].paired_base.push_back({&round, base});
-    all[head->cell].paired_head.push_back({&round, head});
+    Evidence& evidence = all[head->cell];
+    if (round.restarts) evidence.paired_base = evidence.paired_head = {};
+    // A round that the base lost says nothing, once the base has shown that it can run the cell.
+    const auto ran = [](const Sighting& s) { return s.arm->status == Status::ok; };
+    if (broke(*base) && !broke(*head) && std::ranges::any_of(evidence.paired_base, ran)) continue;
+    evidence.paired_base.push_back({&round, base});
+    evidence.paired_head.push_back({&round, head});
   }
   return all;
 }
@@ -75,55 +82,71 @@ std::optional<Measured> summarize(const Sightings& side) {
                   metrics};
 }
 
-// The latest round says whether a side runs at all. Returns false when both do, and time must decide.
-bool judge_status(const Sightings& base, const Sightings& head, bool has_baseline, CellResult& result) {
-  const auto give = [&](Verdict verdict, std::string note, bool settled = true) {
-    result.verdict = verdict;
-    result.note = std::move(note);
-    result.settled = settled;
-    return true;
-  };
-  if (head.empty()) return give(Verdict::inconclusive, "the head was not measured", false);
-  const Arm& now = *head.back().arm;
+struct Ruling {
+  Verdict verdict;
+  std::string note;
+  bool settled = true;
+  bool broken_on_both_sides = false;
+};
+
+// For a cell that did not run on both sides.
+std::optional<Ruling> judge_status(const Sightings& base, const Sightings& head, const CellResult& result) {
+  if (head.empty()) return Ruling{Verdict::inconclusive, "the head was not measured", false};
   const Status before = base.empty() ? Status::unsupported : base.back().arm->status;
-  if (now.status == Status::unsupported)
-    return give(before <= Status::discarded ? Verdict::missing : Verdict::unsupported, now.message);
-  if (now.status > Status::unsupported) {
-    result.broken_on_both_sides = before > Status::unsupported;
-    if (result.broken_on_both_sides)
-      return give(Verdict::inconclusive, "broken on both sides: " + now.message);
-    return give(now.status == Status::hung ? Verdict::hung : Verdict::failed, now.message);
+  const Arm* now = head.back().arm;
+  // A crash that comes and goes is still a crash, so in paired rounds a retry does not undo it.
+  for (size_t i = 0; result.paired && i < head.size(); ++i) {
+    if (broke(*head[i].arm) && !broke(*base[i].arm)) now = head[i].arm;
+  }
+  if (now->status == Status::unsupported)
+    return Ruling{before <= Status::discarded ? Verdict::missing : Verdict::unsupported, now->message};
+  if (broke(*now)) {
+    if (before > Status::unsupported)
+      return Ruling{Verdict::inconclusive, "broken on both sides: " + now->message, true, true};
+    const std::string when =
+        head.size() > 1 ? fmt::format(" (in one of {} rounds; --fresh starts again)", head.size()) : "";
+    return Ruling{now->status == Status::hung ? Verdict::hung : Verdict::failed, now->message + when};
   }
   if (!result.head || (before == Status::discarded && !result.base)) {
-    return give(Verdict::inconclusive, "every round was spoiled by page faults; the host is short of memory",
-                false);
+    return Ruling{Verdict::inconclusive,
+                  "every round was spoiled by page faults; the host is short of memory", false};
   }
-  const bool comparable = result.base && result.base->workload == result.head->workload;
-  const bool base_wrong = result.base && wrong_output(nullptr, result.base->metrics);
-  if (const auto why = wrong_output(comparable ? &result.base->metrics : nullptr, result.head->metrics);
-      why && (comparable || !result.base)) {
-    result.broken_on_both_sides = base_wrong;
-    return base_wrong ? give(Verdict::inconclusive, "broken on both sides: " + *why)
-                      : give(Verdict::wrong, *why);
+  if (base.empty() || result.base) return std::nullopt;
+  // One failure may be bad luck, and would let any head through.
+  const std::string note = fmt::format("{} in the base: {}", name(before), base.back().arm->message);
+  const bool sure = before == Status::unsupported || !result.paired || base.size() > 1;
+  return Ruling{sure ? Verdict::added : Verdict::inconclusive, note, sure};
+}
+
+// For a cell that ran, but whose time cannot decide.
+std::optional<Ruling> judge_work(const CellResult& result, bool has_baseline) {
+  const Metrics* base = result.base ? &result.base->metrics : nullptr;
+  const Metrics& head = result.head->metrics;
+  if (result.base && result.base->workload != result.head->workload) {
+    const Workload& a = result.base->workload;
+    const Workload& b = result.head->workload;
+    if (a.inputs != b.inputs)
+      return Ruling{Verdict::inconclusive, "the two sides read different model files"};
+    return Ruling{
+        Verdict::inconclusive,
+        fmt::format("the two sides ran different workloads (versions {} and {}; work of {:g} and {:g})",
+                    a.version, b.version, a.work, b.work)};
   }
-  if (base_wrong) return give(Verdict::added, "the base's output is wrong");
-  if (!has_baseline) return true;
-  if (base.empty()) return give(Verdict::added, "the base has no results for it", false);
-  if (!result.base)
-    return give(Verdict::added, fmt::format("{} in the base: {}", name(before), base.back().arm->message));
-  const Workload& a = result.base->workload;
-  const Workload& b = result.head->workload;
-  if (comparable && result.paired && is_checked(result.base->metrics) && !is_checked(result.head->metrics)) {
-    return give(Verdict::inconclusive, "the head's worker no longer gives its output to be checked");
+  const bool base_wrong = base != nullptr && wrong_output(nullptr, *base);
+  if (const std::optional<std::string> why = wrong_output(base, head)) {
+    return base_wrong ? Ruling{Verdict::inconclusive, "broken on both sides: " + *why, true, true}
+                      : Ruling{Verdict::wrong, *why};
   }
-  if (comparable) return false;
-  return give(
-      Verdict::inconclusive,
-      a.inputs != b.inputs
-          ? "the two sides read different model files"
-          : fmt::format(
-                "the two sides ran different workloads (version {} and {}, {:g} and {:g} units of work)",
-                a.version, b.version, a.work, b.work));
+  if (base_wrong) return Ruling{Verdict::added, "the base's output is wrong"};
+  if (base == nullptr)
+    return has_baseline ? std::optional(Ruling{Verdict::added, "the base has no results for it", false})
+                        : std::nullopt;
+  if (result.paired && is_checked(*base) && !is_checked(head))
+    return Ruling{Verdict::inconclusive, "the head's worker no longer gives its output to be checked"};
+  if (!result.paired && result.base->settings != result.head->settings) {
+    return Ruling{Verdict::inconclusive, "unpaired, and measured with different settings", false};
+  }
+  return std::nullopt;
 }
 
 // The variance of a side's mean log time: its rounds' own, and the drift that each run adds.
@@ -207,7 +230,15 @@ Observations judge_cell(const Evidence& evidence, const Question& question, Rule
   const Sightings& head = result.paired ? evidence.paired_head : evidence.head;
   result.base = summarize(base);
   result.head = summarize(head);
-  if (judge_status(base, head, static_cast<bool>(question.base), result)) return {};
+  std::optional<Ruling> ruling = judge_status(base, head, result);
+  if (!ruling) ruling = judge_work(result, static_cast<bool>(question.base));
+  if (ruling) {
+    result.verdict = ruling->verdict;
+    result.note = ruling->note;
+    result.settled = ruling->settled;
+    result.broken_on_both_sides = ruling->broken_on_both_sides;
+  }
+  if (ruling || !result.base) return {};
 
   if (question.own_threshold) rule.threshold = question.own_threshold(result.cell).value_or(rule.threshold);
   rule.threshold =

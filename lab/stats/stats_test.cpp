@@ -232,6 +232,9 @@ TEST_F(Judge, HoldsUnpairedResultsAgainstTheHostsSpread) {
   question_.repeats = [](const Cell&) { return Repeats{{1, 1.002, 0.998, 1.001, 1}, {3, 3.003}}; };
   EXPECT_EQ(result(1).verdict, Verdict::pass);
   EXPECT_EQ(result(1.1F).verdict, Verdict::regressed);
+  Arm fewer_threads = arm("base", 1.5);
+  fewer_threads.settings["threads"] = "1";
+  EXPECT_EQ(after_four(fewer_threads, arm("head", 1), false).verdict, Verdict::inconclusive);
   question_.same_binary = true;
   EXPECT_EQ(result(2).verdict, Verdict::pass);
 }

@@ -79,7 +79,8 @@ CREATE TABLE settings (id INTEGER PRIMARY KEY, json TEXT NOT NULL UNIQUE) STRICT
 CREATE TABLE rounds (
   id INTEGER PRIMARY KEY,
   run INTEGER NOT NULL REFERENCES runs,
-  number INTEGER NOT NULL
+  number INTEGER NOT NULL,
+  restarts INTEGER NOT NULL -- 1: earlier rounds of the same arms no longer count
 ) STRICT;
 CREATE INDEX rounds_by_run ON rounds (run);
 

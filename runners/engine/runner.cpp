@@ -10,7 +10,7 @@ namespace {
 std::string spell_model(const std::string& value, RunnerContext& context) {
   if (context.models.contains(value)) return value;
   const auto& shapes = context.generator.names().shapes;
-  const std::string shape = lower_case(value.substr(0, value.find(':')));
+  std::string shape = lower_case(value.substr(0, value.find(':')));
   if (!shapes.contains(shape)) {
     std::vector<std::string> choices = keys(context.models);
     for (const auto& [name, layers] : shapes) choices.push_back(name);

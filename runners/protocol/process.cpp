@@ -30,14 +30,14 @@ std::string read_all(const Descriptor& file) {
 }
 
 // The lab has one thread, so the child may do more between fork and exec than POSIX promises.
-pid_t start(const Command& command, const std::array<int, 3>& streams, bool own_group) {
+pid_t start(const Command& command, const std::array<int, 3>& streams) {
   std::vector<std::string> words = command.words;
   std::vector<char*> argv(words.size() + 1);
   for (size_t i = 0; i < words.size(); ++i) argv[i] = words[i].data();
   const pid_t parent = getpid();
   const pid_t pid = fork();
   if (pid < 0) throw Error("cannot start {}: {}", words.front(), std::strerror(errno));
-  if (own_group) setpgid(pid, pid);  // on both sides, since either may run first
+  setpgid(pid, pid);  // on both sides, since either may run first
   if (pid > 0) return pid;
 
   prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -55,6 +55,27 @@ int wait_for(pid_t pid) {
   return status;
 }
 
+// A process that only waits for the lab to die, and then kills a group. The parent-death signal alone would
+// reach a shell, but not the compilers or workers that the shell started.
+pid_t start_guard(pid_t group) {
+  const pid_t parent = getpid();
+  sigset_t all{};
+  sigset_t before{};
+  sigfillset(&all);
+  sigprocmask(SIG_BLOCK, &all, &before);
+  const pid_t pid = fork();
+  if (pid != 0) {
+    sigprocmask(SIG_SETMASK, &before, nullptr);
+    return pid;
+  }
+  setpgid(0, 0);
+  close_range(0, ~0U, 0);
+  prctl(PR_SET_PDEATHSIG, SIGTERM);
+  while (getppid() == parent) sigwaitinfo(&all, nullptr);
+  kill(-group, SIGKILL);
+  _exit(0);
+}
+
 std::string describe(int status) {
   return WIFSIGNALED(status) ? fmt::format("signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)))
                              : fmt::format("exit code {}", WEXITSTATUS(status));
@@ -68,11 +89,30 @@ Descriptor::Descriptor(int fd, std::string_view what) : fd_(fd) {
 
 Descriptor::~Descriptor() { close(fd_); }
 
+Child::Child(const Command& command, const std::array<int, 3>& streams)
+    : pid_(start(command, streams)), guard_(start_guard(pid_)) {}
+
+Child::~Child() {
+  if (pid_ > 0) end();
+}
+
+int Child::wait() {
+  siginfo_t ignored{};
+  while (waitid(P_PID, pid_, &ignored, WEXITED | WNOWAIT) < 0 && errno == EINTR) continue;
+  return end();
+}
+
+int Child::end() {
+  kill(-pid_, SIGKILL);
+  if (guard_ > 0 && kill(guard_, SIGKILL) == 0) wait_for(guard_);
+  return wait_for(std::exchange(pid_, 0));
+}
+
 Finished run_to_end(const Command& command) {
   const Descriptor in(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null");
   const Descriptor out = memory_file();
   const Descriptor err = memory_file();
-  const int status = wait_for(start(command, {in.get(), out.get(), err.get()}, false));
+  const int status = Child(command, {in.get(), out.get(), err.get()}).wait();
   return {status == 0, describe(status), read_all(out), read_all(err)};
 }
 
@@ -98,27 +138,22 @@ Resident::Resident(const Command& command) : errors_(memory_file()) {
   socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data());
   socket_.emplace(ends[0], "create a socket pair");
   const Descriptor theirs(ends[1], "create a socket pair");
-  pid_ = start(command, {theirs.get(), theirs.get(), errors_.get()}, true);
-}
-
-Resident::~Resident() {
-  if (pid_ > 0) ended();
+  child_.emplace(command, std::array{theirs.get(), theirs.get(), errors_.get()});
 }
 
 Resident::Reply Resident::ended() {
-  kill(-pid_, SIGKILL);
-  const std::string ending = describe(wait_for(std::exchange(pid_, 0)));
+  const std::string ending = describe(child_->end());
   const std::string last_words = tail(read_all(errors_), 3);
   return {Failure::ended, last_words.empty() ? ending : fmt::format("{}: {}", ending, last_words)};
 }
 
 Resident::Reply Resident::exchange(const std::string& line, Seconds timeout) {
   constexpr size_t kLongestReply = 16 << 20;
-  if (pid_ == 0 || !socket_) return {Failure::ended, "an earlier failure"};
+  if (pid() == 0) return {Failure::ended, "an earlier failure"};
   const auto deadline = std::chrono::steady_clock::now() + timeout;
   const std::string request = line + '\n';
   send(socket_->get(), request.data(), request.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
-  kill(-pid_, SIGCONT);
+  kill(-pid(), SIGCONT);
 
   std::string reply;
   while (!reply.ends_with('\n')) {
@@ -135,9 +170,9 @@ Resident::Reply Resident::exchange(const std::string& line, Seconds timeout) {
     reply.append(chunk.data(), n);
   }
   // A thread pool spins for a while after its work, which would disturb the next arm.
-  kill(-pid_, SIGSTOP);
+  kill(-pid(), SIGSTOP);
   siginfo_t ignored{};
-  waitid(P_PID, pid_, &ignored, WSTOPPED | WEXITED | WNOWAIT);
+  waitid(P_PID, pid(), &ignored, WSTOPPED | WEXITED | WNOWAIT);
   return {Failure::none, reply};
 }
 

@@ -1,8 +1,9 @@
-// Child processes. Each is killed if the lab dies, however it dies.
+// Child processes. Each is killed, with all that it started, if the lab dies, however it dies.
 #pragma once
 
 #include <sys/types.h>
 
+#include <array>
 #include <chrono>
 #include <filesystem>
 #include <optional>
@@ -35,6 +36,24 @@ struct Command {
   std::filesystem::path folder = {};
 };
 
+// A process in a group of its own. The group does not outlive this object.
+class Child {
+ public:
+  Child(const Command& command, const std::array<int, 3>& streams);
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child();
+
+  // Each gives the status as waitpid does, and may be called once.
+  int wait();
+  int end();
+  [[nodiscard]] pid_t pid() const { return pid_; }  // 0 after either
+
+ private:
+  pid_t pid_;
+  pid_t guard_;
+};
+
 struct Finished {
   bool ok;
   std::string ending;  // "exit code 1", "signal 11 (Segmentation fault)"
@@ -50,13 +69,10 @@ double bytes_in(const std::string& file, std::string_view key);
 // The last lines of a program's output.
 std::string tail(std::string_view text, size_t lines);
 
-// A process, in a group of its own, that exchanges lines with the lab and is stopped between exchanges.
+// A process that exchanges lines with the lab and is stopped between exchanges.
 class Resident {
  public:
   explicit Resident(const Command& command);
-  Resident(const Resident&) = delete;
-  Resident& operator=(const Resident&) = delete;
-  ~Resident();
 
   enum class Failure : uint8_t { none, ended, timed_out };
   struct Reply {
@@ -65,14 +81,14 @@ class Resident {
   };
 
   Reply exchange(const std::string& line, Seconds timeout);
-  [[nodiscard]] pid_t pid() const { return pid_; }
+  [[nodiscard]] pid_t pid() const { return child_->pid(); }
 
  private:
   Reply ended();
 
   Descriptor errors_;
   std::optional<Descriptor> socket_;
-  pid_t pid_ = 0;
+  std::optional<Child> child_;
 };
 
 }  // namespace inferlab::lab
