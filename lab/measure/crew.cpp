@@ -13,6 +13,7 @@ namespace {
 // A round is whole passes: enough slices and time for a steady median, unless the slices are very slow.
 // More would be wasted, since each process has a bias of its own that only more rounds remove.
 constexpr size_t kLeastSlices = 12;
+constexpr size_t kMidway = kLeastSlices / 2;
 constexpr size_t kMostSlices = 1024;
 constexpr double kLeastSeconds = 0.04;
 constexpr double kAmpleSeconds = 1;
@@ -112,20 +113,24 @@ void Crew::measure(std::vector<size_t> members, const Input& input, bool examine
     arm.settings = std::move(prepared.settings);
     before[&arm] = worker.usage();
   });
-  time_slices(members);
+  std::map<const Arm*, double> midway = time_slices(members);
   take_turn(members, 0, [&](Worker& worker, Arm& arm) {
     const Worker::Usage after = worker.usage();
     if (after.major_faults > before[&arm].major_faults) arm.status = Status::discarded;
     arm.metrics[kPeakMemory] = after.peak_memory;
+    // A leak grows in both parts of the round. A page that is touched for the first time falls in one.
+    if (arm.slices.size() < kLeastSlices) return;
+    const double early = (midway[&arm] - before[&arm].memory) / kMidway;
     arm.metrics[kMemoryGrowth] =
-        (after.memory - before[&arm].memory) / static_cast<double>(arm.slices.size());
+        std::min(early, (after.memory - midway[&arm]) / static_cast<double>(arm.slices.size() - kMidway));
   });
   if (!examine) return;
   profile_slices(members);
   take_turn(members, 0, [&](Worker& worker, Arm& arm) { check_output(worker, input, arm); });
 }
 
-void Crew::time_slices(std::vector<size_t>& members) {
+std::map<const Arm*, double> Crew::time_slices(std::vector<size_t>& members) {
+  std::map<const Arm*, double> midway;
   const auto mid_pass = [](const Arm& arm) { return arm.slices.size() % arm.workload.kinds.size() != 0; };
   const auto any = [&](const auto& test) {
     return std::ranges::any_of(members, [&](size_t member) { return test(arms_[member]); });
@@ -141,11 +146,14 @@ void Crew::time_slices(std::vector<size_t>& members) {
       if (slice.allocations) arm.metrics[kAllocations] += *slice.allocations;
     });
     enough = enough || any(has_enough);
+    if (turn + 1 == kMidway)
+      take_turn(members, 0, [&](Worker& worker, Arm& arm) { midway[&arm] = worker.usage().memory; });
   }
   for (const size_t member : members) {
     for (auto& [key, total] : arms_[member].metrics)
       total /= static_cast<double>(arms_[member].slices.size());
   }
+  return midway;
 }
 
 void Crew::profile_slices(std::vector<size_t>& members) {

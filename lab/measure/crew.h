@@ -26,7 +26,8 @@ class Crew {
 
  private:
   void measure(std::vector<size_t> members, const Input& input, bool examine);
-  void time_slices(std::vector<size_t>& members);
+  // Gives each arm's memory after its first few slices.
+  std::map<const Arm*, double> time_slices(std::vector<size_t>& members);
   void profile_slices(std::vector<size_t>& members);
   void take_turn(std::vector<size_t>& members, size_t turn,
                  const std::function<void(Worker&, Arm&)>& request);

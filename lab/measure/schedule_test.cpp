@@ -10,6 +10,7 @@ struct World {
   // A slice's time from the build, the test, and a number that differs from one process to the next.
   std::function<double(const std::string&, const std::string&, int)> seconds = [](auto&&...) { return 0.01; };
   std::function<int64_t()> faults = [] { return 0; };
+  std::function<double(size_t)> memory = [](size_t /*slices*/) { return 0; };
   double now = 0;
   int started = 0;
   int alive = 0;
@@ -28,11 +29,13 @@ class FakeWorker final : public Worker {
   Listing list() override { return {}; }
   Prepared prepare(const Cell& cell, const Input& input) override {
     test_ = cell["test"];
+    slices_ = 0;
     return {{1, input.hash, 5, "t/s", 0, 0, {0, 0, 0, 0, 1}}, {}};
   }
   Slice slice(size_t /*index*/) override {
     const double time = world_->seconds(build_, test_, process_);
     world_->now += time;
+    ++slices_;
     world_->order += build_.front();
     return {time};
   }
@@ -43,13 +46,14 @@ class FakeWorker final : public Worker {
                                const std::filesystem::path& /*file*/) override {
     return {};
   }
-  Usage usage() override { return {world_->faults()}; }
+  Usage usage() override { return {world_->faults(), world_->memory(slices_)}; }
 
  private:
   World* world_;
   std::string build_;
   std::string test_;
   int process_;
+  size_t slices_ = 0;
 };
 
 class Schedule : public testing::Test {
@@ -158,6 +162,12 @@ TEST_F(Schedule, ABaseThatCrashesOnceDoesNotLetTheHeadThrough) {
     };
     EXPECT_THAT(compare(), testing::MatchesRegex("pass/4 regressed/[45] new/2 "));
   }
+}
+
+TEST_F(Schedule, TellsALeakFromAPageTouchedOnce) {
+  world_.memory = [](size_t slices) { return 100.0 * static_cast<double>(slices) + (slices > 2 ? 2e6 : 0); };
+  compare();
+  EXPECT_EQ(rounds_.front().arms.at(1).metrics.at(kMemoryGrowth), 100);
 }
 
 TEST_F(Schedule, GivesUpOnRoundsThatKeepPaging) {

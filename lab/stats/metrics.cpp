@@ -18,15 +18,17 @@ struct Gated {
   const char* unit;
   double per_unit;
   double floor;
+  double thresholds = 1;  // how many times the threshold a change must be
   bool is_time = false;
 };
 
 constexpr std::array kGated{
     Gated{kMemoryGrowth, "memory growth", "KiB per slice", 1024, 16 * 1024},
     Gated{kPeakMemory, "peak memory", "MiB", kMiB, 16 * kMiB},
-    Gated{kAllocations, "allocations", "per slice", 1, 8},
-    Gated{kUntimed, "time outside the timer", "ms per slice", 1e-3, 1e-3, true},
-    Gated{nullptr, "time with stalls", "ms per slice", 1e-3, 0, true},
+    Gated{kAllocations, "allocations", "per slice", 1, 8, 20},
+    Gated{kUntimed, "time outside the timer", "ms per slice", 1e-3, 1e-3, 1, true},
+    // Far noisier than the medians, whose verdict it would only repeat at their cut.
+    Gated{nullptr, "time with stalls", "ms per slice", 1e-3, 0, 2, true},
 };
 
 struct Check {
@@ -89,13 +91,11 @@ MetricsVerdict judge_metrics(PairedArms rounds, const Rule& rule, bool with_time
                       (metric.is_time && metric.key != nullptr ? mean_slice(*before) : 0));
     }
     if (base.empty()) continue;
-    // Differences are scaled so that the least one that counts lands on the rule's cut. Total time is far
-    // noisier than the medians, and would only repeat their verdict at their cut, so it gets twice the
-    // threshold.
+    // Differences are scaled so that the least one that counts lands on the rule's cut.
     const Workload& workload = rounds.front().first->workload;
     const double floor =
         metric.key != nullptr ? metric.floor : workload.floor / static_cast<double>(workload.kinds.size());
-    const double least = std::max(floor, (metric.key != nullptr ? 1 : 2) * rule.threshold * median(sizes));
+    const double least = std::max(floor, metric.thresholds * rule.threshold * median(sizes));
     const Rule shared{rule.threshold, rule.cells * kGated.size()};
     std::vector<double> scaled(base.size());
     for (size_t i = 0; i < base.size(); ++i) scaled[i] = cut(shared) * (head[i] - base[i]) / least;

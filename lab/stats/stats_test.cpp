@@ -187,6 +187,7 @@ TEST_F(Judge, GatesOtherMetricsAboveTheirFloorsAndTheThreshold) {
   EXPECT_EQ(excess(kPeakMemory, 1e9, 1.02e9), "");
   EXPECT_EQ(excess(kMemoryGrowth, 0, 65536), "memory growth");
   EXPECT_EQ(excess(kAllocations, 0, 7), "");
+  EXPECT_EQ(excess(kAllocations, 1000, 1500), "");
   EXPECT_EQ(excess(kAllocations, 0, 9), "allocations");
   EXPECT_EQ(excess(kUntimed, 0.001, 0.01), "");
   EXPECT_EQ(excess(kUntimed, 0.001, 0.1), "time outside the timer");
