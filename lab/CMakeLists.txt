@@ -8,6 +8,7 @@ add_library(lab-core STATIC
   builds/git.cpp
   builds/side.cpp
   explain/causes.cpp
+  explain/findings.cpp
   hash.cpp
   host/conditions.cpp
   host/host.cpp
@@ -18,6 +19,7 @@ add_library(lab-core STATIC
   measure/progress.cpp
   measure/schedule.cpp
   report/json.cpp
+  report/junit.cpp
   report/markdown.cpp
   report/report.cpp
   report/summary.cpp
@@ -25,7 +27,8 @@ add_library(lab-core STATIC
   report/text.cpp
   stats/judge.cpp
   stats/metrics.cpp
-  stats/rule.cpp)
+  stats/rule.cpp
+  stats/waiver.cpp)
 target_include_directories(lab-core PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(lab-core PUBLIC INFERLAB_VERSION="${PROJECT_VERSION}")
 target_link_libraries(lab-core
@@ -37,6 +40,6 @@ target_link_libraries(lab PRIVATE lab-core CLI11::CLI11)
 add_dependencies(lab lab-engine lab-worker-engine lab-worker-kernels)
 
 inferlab_test(lab-test
-  SOURCES cli/cli_test.cpp host/host_test.cpp matrix/matrix_test.cpp measure/schedule_test.cpp
+  SOURCES cli/cli_test.cpp explain/findings_test.cpp host/host_test.cpp matrix/matrix_test.cpp measure/schedule_test.cpp
           report/report_test.cpp stats/stats_test.cpp
   LINK lab-core)

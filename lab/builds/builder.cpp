@@ -152,6 +152,7 @@ Runnable Builder::build(const Side& side) const {
       build.compiler = listing.compiler;
       build.flags = listing.flags;
       runnable.offers = listing.offers;
+      runnable.unused_isas = listing.unused_isas;
       files.insert(files.end(), listing.mapped_files.begin(), listing.mapped_files.end());
     } catch (const WorkerFailure& failure) {
       if (!side.path.empty())

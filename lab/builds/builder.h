@@ -14,6 +14,8 @@ struct Runnable {
   std::map<std::string, Command> workers;                  // by runner
   std::map<std::string, std::vector<std::string>> offers;  // by axis
 
+  std::vector<std::string> unused_isas;
+
   // Throws WorkerFailure if the build has no worker for the cell's runner.
   [[nodiscard]] std::unique_ptr<Worker> start(const Cell& cell, Seconds timeout) const;
 };

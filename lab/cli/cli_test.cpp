@@ -21,7 +21,7 @@ while read -r line; do case $line in
   *'"list"'*) echo '{{"protocol": 1, "offers": {{"isa": ["scalar"]}}}}' ;;
   *cuda*) echo '{{"unsupported": "no device"}}' ;;
   *'"output"'*) file=${{line#*'"file":"'}}; printf {2} > "${{file%%'"'*}}"; echo '{{}}' ;;
-  *'"prepare"'*) echo '{{"workload": {{"version": 1, "work": 1, "unit": "t/s"}}}}' ;;
+  *'"prepare"'*) cell=$line; echo '{{"workload": {{"version": 1, "work": 1, "unit": "t/s"}}}}' ;;
   *'"slice"'*) s={0}; echo "{{\"seconds\": $s}}" ;;
   *) echo '{{"routes": [{{"op": "matmul", "kernel": "{1}", "seconds": '$s'}}]}}' ;;
 esac; done
@@ -88,6 +88,30 @@ TEST_F(Cli, GateBlocksASlowerRouteAndNamesIt) {
   EXPECT_THAT(lab(blocked.substr(again, blocked.find('\n', again) - again)),
               StartsWith("0: REGRESSED  1 of 1 cell"));
   EXPECT_EQ(builds(), 2);
+}
+
+TEST_F(Cli, AWaiverHoldsForItsCellsUpToItsLimitAndOnlyOnce) {
+  commit(worker_script("0.6"));
+  EXPECT_THAT(lab("gate master..pr --waive 'tg1 25% fixes an overflow'"),
+              AllOf(StartsWith("0: WAIVED"), HasSubstr("waived: fixes an overflow")));
+  for (const std::string flags : {"", "--waive 'tg1 15% too little'", "--waive 'tg2 any another cell'"}) {
+    EXPECT_THAT(lab("gate master..pr " + flags), StartsWith("1: BLOCKED")) << flags;
+  }
+  EXPECT_THAT(lab("gate master..pr --waive 'tg1 25%'"), StartsWith("2: lab: write a waiver as"));
+  commit(worker_script("0.5", "gemv", "BBBB"));
+  EXPECT_THAT(lab("gate master..pr --waive 'tg1 900% new rounding'"), StartsWith("1: BLOCKED"));
+  EXPECT_THAT(lab("gate master..pr --waive 'tg1 any new rounding'"), StartsWith("0: WAIVED"));
+  commit(worker_script("$(kill -SEGV $$)"));
+  EXPECT_THAT(lab("gate master..pr --waive '* any please'"), StartsWith("1: BLOCKED"));
+}
+
+TEST_F(Cli, AFindingRestsOnPairedRounds) {
+  commit(worker_script("$s; case $cell in *bf16*) s=1 ;; *) s=0.5 ;; esac"));
+  const json findings = lab_json("run -m toy --type f32,f16,bf16 -p 0")["findings"];
+  ASSERT_EQ(findings.size(), 1);
+  EXPECT_EQ(findings[0]["rule"], "narrow-float");
+  EXPECT_THAT(findings[0]["message"].get<std::string>(),
+              HasSubstr("bf16/auto/cpu/tdefault/tg128 is 100.0% slower [100.0, 100.0] than"));
 }
 
 TEST_F(Cli, FasterButWrongBlocks) {

@@ -3,6 +3,7 @@
 
 #include "lab/cli/cells.h"
 #include "lab/cli/workspace.h"
+#include "lab/stats/waiver.h"
 #include "results-schema/error.h"
 
 namespace inferlab::lab {
@@ -69,6 +70,7 @@ struct Pairing {
 class Comparer {
  public:
   explicit Comparer(const Options& options) : options_(&options), workspace_(options) {
+    std::ranges::transform(options.waivers, std::back_inserter(waivers_), parse_waiver);
     std::tie(base_, head_) = workspace_.resolver().sides(options.sides);
   }
 
@@ -100,6 +102,12 @@ class Comparer {
     if (!base_.path.empty() || !head_.path.empty()) {
       report.notes.emplace_back(
           "the verdict is about these two binaries; link order alone can move a build by about 0.5%");
+    }
+    for (const Waiver& waiver : waivers_) {
+      for (HostReport& host : report.hosts) apply(waiver, host.comparison);
+      report.notes.push_back(fmt::format(
+          "waiver for {}, up to {}: {}", waiver.pattern,
+          waiver.limit ? fmt::format("{:g}%", 100 * *waiver.limit) : "any change", waiver.reason));
     }
     workspace_.print(report);
     if (measuring) workspace_.check_requirements(report.hosts.front().comparison);
@@ -171,6 +179,7 @@ class Comparer {
   const Options* options_;
   Workspace workspace_;
   Side base_, head_;
+  std::vector<Waiver> waivers_;
 };
 
 }  // namespace

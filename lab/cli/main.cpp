@@ -11,7 +11,7 @@ namespace {
 constexpr int kBadInput = 2;
 
 void add_format(CLI::App& command, Options& o) {
-  command.add_option("-o,--format", o.format, "term, md or json")->capture_default_str();
+  command.add_option("-o,--format", o.format, "term, md, json or junit")->capture_default_str();
 }
 
 void add_axis(CLI::App& command, Options& o, const std::string& flags, const std::string& help) {
@@ -73,6 +73,10 @@ void add_comparison(CLI::App& command, Options& o) {
       ->required();
   add_matrix(command, o);
   add_common(command, o);
+  command
+      .add_option("--waive", o.waivers,
+                  "'PATTERN LIMIT REASON': let these cells get worse, by a percentage or by \"any\"")
+      ->allow_extra_args(false);
   CLI::Option* stored = command.add_flag("--stored", o.stored, "Use stored results, and measure nothing");
   command.add_flag("--fresh", o.fresh, "Measure anew, and leave stored results out")->excludes(stored);
 }

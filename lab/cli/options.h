@@ -31,6 +31,7 @@ struct Options {
 
   // lab compare and lab gate
   std::vector<std::string> sides;
+  std::vector<std::string> waivers;
   bool stored = false;
   bool fresh = false;
 };

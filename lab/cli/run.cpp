@@ -95,6 +95,24 @@ void find_drift(const Question& question, Report& report) {
                    plural(slower, "cell"))});
 }
 
+std::vector<Finding> find_problems(Workspace& workspace, const Runnable& build, const Comparison& comparison,
+                                   Seconds budget) {
+  std::vector<Finding> findings;
+  for (const std::string& isa : build.unused_isas) {
+    findings.push_back(
+        {"unused-isa", fmt::format("this host has {}, and the build has no kernels for it", isa)});
+  }
+  const std::vector<Suspicion> suspects = suspicions(comparison.cells, workspace.isas(), workspace.host());
+  std::vector<Round> rounds;
+  Scheduler scheduler = workspace.scheduler(rounds, budget);
+  for (const Suspicion& suspect : suspects) {
+    const Decision decision = scheduler.contrast(workspace.enter(build), suspect.faster, suspect.slower,
+                                                 {workspace.config().threshold, suspects.size()});
+    if (decision.verdict == Verdict::regressed) findings.push_back(suspect.finding(decision.estimate));
+  }
+  return findings;
+}
+
 Side head_side(const Workspace& workspace, const Options& options) {
   if (!options.build.empty()) return workspace.resolver().side(options.build);
   const Repository* repository = workspace.repository();
@@ -164,14 +182,15 @@ int run_command(const Options& options) {
     report.base = baseline->side.label;
     report.again = builder.can_build(baseline->side) ? workspace.again(baseline->side, side) : "";
   }
+  Comparison comparison = judge(rounds, cells, question);
+  report.findings = find_problems(workspace, head, comparison, workspace.config().budget);
   workspace.finish();
 
   report.head = side.label;
   report.threshold = question.threshold;
   const Store* store = workspace.store();
   report.hosts.push_back({workspace.host(), store != nullptr ? store->run(workspace.run_id()) : std::nullopt,
-                          baseline ? baseline->build : std::nullopt, head.build,
-                          judge(rounds, cells, question)});
+                          baseline ? baseline->build : std::nullopt, head.build, std::move(comparison)});
   find_drift(question, report);
   report.notes.push_back(fmt::format("stored in {}{}", workspace.store_path(),
                                      baseline ? "" : "; the next run will be judged against it"));

@@ -141,7 +141,7 @@ Scheduler Workspace::scheduler(std::vector<Round>& rounds, Seconds budget) {
                 .clock = [start] { return Seconds(std::chrono::steady_clock::now() - start); },
                 .budget = budget,
                 .run = run_.id,
-                .first_number = rounds.empty() || rounds.back().run != run_.id ? 0 : rounds.back().number + 1,
+                .first_number = next_number_,
                 .keep = [this](const Round& round) { keep(round); },
                 .progress = [this](const std::string& doing,
                                    std::optional<Seconds> left) { progress_.update(doing, left); },
@@ -162,6 +162,7 @@ void Workspace::keep(const Round& round) {
     }
     for (const auto& [id, build] : std::exchange(unstored_builds_, {})) store_->add(build);
     store_->add(round);
+    next_number_ = round.number + 1;
   } catch (const std::exception& error) {
     throw Error("cannot write to {}: {}. Earlier rounds are kept", store_path_.string(), error.what());
   }

@@ -30,6 +30,7 @@ class Workspace {
   [[nodiscard]] SideResolver resolver() const;
   [[nodiscard]] Builder builder();
   [[nodiscard]] std::vector<Cell> cells();
+  [[nodiscard]] const std::vector<std::string>& isas() { return context_.generator.names().isas; }
   [[nodiscard]] const std::string& run_id() const { return run_.id; }
 
   // Takes the host's lock, then makes and checks the cells' inputs.
@@ -76,6 +77,7 @@ class Workspace {
   Run run_;
   std::optional<StealMeter> steal_;
   bool run_stored_ = false;
+  int64_t next_number_ = 0;  // of a round
 };
 
 }  // namespace inferlab::lab

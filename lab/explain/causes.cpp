@@ -31,8 +31,9 @@ std::map<std::string, Operation> operations(const Measured& base, const Measured
   std::map<std::string, Operation> all;
   for (size_t side = 0; side < 2; ++side) {
     for (const Route& r : (side == 0 ? base : head).routes) {
-      Operation& operation =
-          all[fmt::format("{} {}, {} token{}", r.op, r.type, r.batch, r.batch == 1 ? "" : "s")];
+      Operation& operation = all[r.batch == 0 ? r.op
+                                              : fmt::format("{} {}, {} token{}", r.op, r.type, r.batch,
+                                                            r.batch == 1 ? "" : "s")];
       operation.op = r.op;
       operation.sides[side].reasons[r.kernel] = r.reason;
       operation.sides[side].seconds += r.seconds;
@@ -67,7 +68,9 @@ void add_operations(const Measured& base, const Measured& head, int direction, s
                                  new_reason(before, after));
       cause.family += " route";
     } else if (cause.share >= kLeastShare) {
-      cause.change = fmt::format("same route, {}", after.kernels());
+      cause.change = !after.kernels().empty() ? "same route, " + after.kernels()
+                     : direction > 0          ? "takes longer"
+                                              : "takes less time";
     } else {
       continue;
     }
@@ -90,9 +93,6 @@ std::vector<Cause> explain(const CellResult& result, const std::optional<Build>&
                         : result.by_time == Verdict::improved ? -1
                                                               : 0;
   std::vector<Cause> causes;
-  for (const Excess& e : result.excesses) {
-    causes.push_back({e.name, fmt::format("{:.4g} -> {:.4g} {}", e.base, e.head, e.unit), e.name, {}});
-  }
   for (const auto& [what, field] :
        {std::pair{"compiler", &Build::compiler}, {"compiler flags", &Build::flags}}) {
     if (direction == 0 || !base || !head || (*base).*field == (*head).*field) continue;
@@ -108,6 +108,12 @@ std::vector<Cause> explain(const CellResult& result, const std::optional<Build>&
 
   add_operations(*result.base, *result.head, direction, causes);
   std::ranges::stable_sort(causes.begin() + general, causes.end(), std::greater{}, &Cause::share);
+  // Other metrics lead only where the time stood still.
+  std::vector<Cause> excesses;
+  excesses.reserve(result.excesses.size());
+  for (const Excess& e : result.excesses)
+    excesses.push_back({e.name, fmt::format("{:.4g} -> {:.4g} {}", e.base, e.head, e.unit), e.name, {}});
+  causes.insert(direction > 0 ? causes.end() : causes.begin(), excesses.begin(), excesses.end());
   return causes;
 }
 

@@ -68,18 +68,18 @@ std::vector<Route> per_pass(const std::vector<std::vector<Route>>& slices, const
 Crew::Crew(std::span<const Contender> contenders, bool together, std::mt19937_64& random)
     : contenders_(contenders), together_(together), random_(&random), workers_(contenders.size()) {}
 
-std::vector<Arm> Crew::measure(const Cell& cell, const Input& input, bool examine) {
+std::vector<Arm> Crew::measure(std::span<const Assignment> assignments, bool examine) {
   arms_.assign(contenders_.size(), {});
   std::vector<size_t> members;
   for (size_t i = 0; i < arms_.size(); ++i) {
     arms_[i].build = contenders_[i].build;
-    arms_[i].cell = cell;
+    arms_[i].cell = assignments[i].cell;
     members.push_back(i);
   }
   std::ranges::shuffle(members, *random_);
-  if (together_) measure(members, input, examine);
+  if (together_) measure(members, assignments, examine);
   for (const size_t member : together_ ? std::vector<size_t>{} : members) {
-    measure({member}, input, examine);
+    measure({member}, assignments, examine);
     workers_[member].reset();
   }
   return std::move(arms_);
@@ -105,10 +105,11 @@ void Crew::take_turn(std::vector<size_t>& members, size_t turn,
   std::erase_if(members, [&](size_t member) { return arms_[member].status > Status::discarded; });
 }
 
-void Crew::measure(std::vector<size_t> members, const Input& input, bool examine) {
+void Crew::measure(std::vector<size_t> members, std::span<const Assignment> assignments, bool examine) {
+  const auto input = [&](const Arm& arm) { return assignments[&arm - arms_.data()].input; };
   std::map<const Arm*, Worker::Usage> before;
   take_turn(members, 0, [&](Worker& worker, Arm& arm) {
-    Worker::Prepared prepared = worker.prepare(arm.cell, input);
+    Worker::Prepared prepared = worker.prepare(arm.cell, input(arm));
     arm.workload = std::move(prepared.workload);
     arm.settings = std::move(prepared.settings);
     before[&arm] = worker.usage();
@@ -126,7 +127,7 @@ void Crew::measure(std::vector<size_t> members, const Input& input, bool examine
   });
   if (!examine) return;
   profile_slices(members);
-  take_turn(members, 0, [&](Worker& worker, Arm& arm) { check_output(worker, input, arm); });
+  take_turn(members, 0, [&](Worker& worker, Arm& arm) { check_output(worker, input(arm), arm); });
 }
 
 std::map<const Arm*, double> Crew::time_slices(std::vector<size_t>& members) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <utility>
 
 namespace inferlab::lab {
@@ -71,7 +72,9 @@ bool Scheduler::sweep(std::span<const Contender> contenders, std::vector<Task> t
           fmt::format("round {}, cell {} of {}: {}", record.rounds + 1, done + 1, total, task.cell.id()),
           left);
 
-      std::vector<Arm> arms = crew.measure(task.cell, bench_.inputs.at(task.cell), record.rounds == 0);
+      std::vector<Arm> arms =
+          crew.measure(std::vector(contenders.size(), Assignment{task.cell, bench_.inputs.at(task.cell)}),
+                       record.rounds == 0);
       const Round& round = rounds_->emplace_back(Round{bench_.run, number_, std::move(arms), task.restarts});
       bench_.keep(round);
 
@@ -100,6 +103,34 @@ void Scheduler::measure(const Contender& contender, std::span<const Cell> cells,
     }
     going = !tasks.empty() && sweep({&contender, 1}, std::move(tasks));
   }
+}
+
+Decision Scheduler::contrast(const Contender& contender, const Cell& first, const Cell& second,
+                             const Rule& rule) {
+  constexpr size_t kMostRounds = 16;
+  const std::array contenders{contender, contender};
+  const std::array assignments{Assignment{first, bench_.inputs.at(first)},
+                               Assignment{second, bench_.inputs.at(second)}};
+  const bool together =
+      std::ranges::all_of(assignments, [&](const Assignment& a) { return fits(a.input, 2, bench_.memory); });
+  std::vector<double> ratios;
+  for (size_t round = 1; round <= kMostRounds && bench_.clock() < bench_.budget; ++round) {
+    bench_.progress(fmt::format("round {} of a possible finding: {}", round, second.id()), {});
+    const std::vector<Arm>& arms =
+        rounds_
+            ->emplace_back(
+                Round{bench_.run, number_++, Crew(contenders, together, random_).measure(assignments, false)})
+            .arms;
+    bench_.keep(rounds_->back());
+    if (arms[0].status != Status::ok || arms[1].status != Status::ok) break;
+    // The slices ran in turn, but are not alike, so it is the times per unit of work that are compared.
+    ratios.push_back(std::log(arms[1].pass_seconds() / arms[1].workload.work * arms[0].workload.work /
+                              arms[0].pass_seconds()));
+    // Nobody needs proof that there is no finding.
+    if (decide(ratios, rule).verdict != Verdict::inconclusive || (round > 1 && median(ratios) < cut(rule)))
+      break;
+  }
+  return decide(ratios, rule);
 }
 
 void Scheduler::compare(const Contender& base, const Contender& head, std::span<const Cell> chosen,

@@ -33,6 +33,9 @@ class Scheduler {
   void compare(const Contender& base, const Contender& head, std::span<const Cell> chosen,
                std::span<const Cell> all, const Question& question);
 
+  // Whether the second cell is slower than the first, in paired rounds of one build.
+  Decision contrast(const Contender& contender, const Cell& first, const Cell& second, const Rule& rule);
+
  private:
   struct Task {
     Cell cell;

@@ -69,6 +69,7 @@ Json cell_json(const CellResult& r, const HostReport& host) {
   if (m.workload.bytes > 0) out["gb_per_s"] = m.workload.bytes / m.seconds / 1e9;
   std::set<std::string> kernels;
   for (const Route& route : m.routes) kernels.insert(route.kernel);
+  kernels.erase("");
   out.update({{"rounds", m.rounds},
               {"spread", m.spread},
               {"metrics", m.metrics},

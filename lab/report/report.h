@@ -1,7 +1,7 @@
 // All that a command found. Each output format is a pure function of it.
 #pragma once
 
-#include "lab/stats/judge.h"
+#include "lab/explain/findings.h"
 
 namespace inferlab::lab {
 
@@ -10,11 +10,6 @@ struct HostReport {
   std::optional<Run> run;  // the latest that the head took part in
   std::optional<Build> base, head;
   Comparison comparison;
-};
-
-struct Finding {
-  std::string rule;
-  std::string message;
 };
 
 struct Report {
@@ -50,5 +45,6 @@ const OutputFormat& find_output_format(const std::string& name);
 OutputFormat terminal_format();
 OutputFormat markdown_format();
 OutputFormat json_format();
+OutputFormat junit_format();
 
 }  // namespace inferlab::lab

@@ -88,6 +88,15 @@ TEST(Report, JsonKeepsItsContract) {
   EXPECT_THAT(cell.at("cause").get<std::string>(), HasSubstr("route changed"));
 }
 
+TEST(Report, JunitFailsWhatBlocks) {
+  const std::string xml = render(gate_report({result("fine", 1, "gemv"), result("<&>", 2, "gemm")}), "junit");
+  EXPECT_THAT(xml, HasSubstr(R"(<testsuite name="box" tests="2" failures="1" errors="0" skipped="0">)"));
+  EXPECT_THAT(
+      xml,
+      HasSubstr(
+          R"(name="engine/&#60;&#38;&#62;/stored/auto/cpu/tdefault/tg8"><failure message="regressed, 2.00x slower)"));
+}
+
 TEST(Report, UsersTextStaysText) {
   Report report = gate_report({result("a|b`c", 2, "<img>")});
   report.head = "[x](http://y) @team\n# \x1b[2J";

@@ -20,21 +20,6 @@ std::string speed(const CellResult& r) {
   return fmt::format("{}{} {}", r.base ? figure(r.base->value()) + " -> " : "", now, latest->workload.unit);
 }
 
-// In time: "6.1% slower [5.2, 7.0]", and in factors once the change is large.
-std::string change(const Estimate& e) {
-  const bool slower = e.mean >= 0;
-  const bool large = std::abs(e.mean) >= std::log(2);
-  const auto number = [&](double slowdown) {
-    const double factor = slower ? 1 + slowdown : 1 / (1 + slowdown);
-    return large ? fmt::format("{:.2f}", factor) : fmt::format("{:.1f}", 100 * (factor - 1));
-  };
-  std::string text =
-      fmt::format("{}{} {}", number(e.slowdown()), large ? "x" : "%", slower ? "slower" : "faster");
-  if (e.freedom < kFirstLook - 1) return text;
-  const auto [low, high] = e.interval();
-  return fmt::format("{} [{}, {}]", text, number(slower ? low : high), number(slower ? high : low));
-}
-
 std::string resolved(const CellResult& r) {
   if (!r.head) return "";
   const Settings& s = r.head->settings;
@@ -45,7 +30,7 @@ std::string resolved(const CellResult& r) {
 Table changes_table(const Results& results) {
   Table table{{"cell", "base -> head", "change [99% interval]"}, {}};
   for (const CellResult* r : results)
-    table.rows.push_back({r->cell.id(), speed(*r), r->estimate ? change(*r->estimate) : ""});
+    table.rows.push_back({r->cell.id(), speed(*r), r->estimate ? describe(*r->estimate) : ""});
   return table;
 }
 
@@ -59,7 +44,7 @@ Table speeds_table(const Results& results) {
     table.rows.push_back({r->cell.id(), fmt::format("{} {}", figure(m.value()), m.workload.unit),
                           m.rounds > 1 ? fmt::format("{:.1f}%", 100 * m.spread) : "", rate(m.workload.flops),
                           rate(m.workload.bytes), resolved(*r),
-                          r->estimate ? fmt::format("{}: {}", verdict, change(*r->estimate)) : verdict});
+                          r->estimate ? fmt::format("{}: {}", verdict, describe(*r->estimate)) : verdict});
   }
   return table;
 }
@@ -153,7 +138,7 @@ Section make_section(const HostReport& host, const Report& report) {
     section.notes.push_back(fmt::format("{}: {}", plural(count, "cell"), note));
   if (const auto& pooled = host.comparison.pooled) {
     section.notes.push_back(fmt::format("the cells that did not move, taken together: {}, {}",
-                                        name(pooled->verdict), change(pooled->estimate)));
+                                        name(pooled->verdict), describe(pooled->estimate)));
     if (blocks(pooled->verdict) && !report.again.empty()) section.notes.push_back("again: " + report.again);
   }
   section.others = trimmed(report.kind == Report::Kind::run ? speeds_table(all) : changes_table(unchanged));
@@ -176,7 +161,7 @@ std::string headline(const Report& report, Verdict verdict) {
     const bool by_pool = pooled && pooled->verdict == verdict && verdict != Verdict::pass;
     hosts += by_pool || std::ranges::count(host.comparison.cells, verdict, &CellResult::verdict) > 0 ? 1 : 0;
     if (by_pool)
-      pooled_note = fmt::format("the cells together {} ({})", name(verdict), change(pooled->estimate));
+      pooled_note = fmt::format("the cells together {} ({})", name(verdict), describe(pooled->estimate));
   }
   std::vector<std::string> parts;
   if (!pooled_note.empty() && !counts.contains(verdict)) parts.push_back(pooled_note);

@@ -7,10 +7,10 @@ namespace inferlab::lab {
 namespace {
 
 std::string painted(const std::string& text, Verdict verdict, const Style& style) {
-  const int colour = blocks(verdict)                    ? 31
-                     : verdict == Verdict::inconclusive ? 33
-                     : verdict <= Verdict::pass         ? 32
-                                                        : 39;
+  const int colour = blocks(verdict)              ? 31
+                     : verdict <= Verdict::waived ? 33
+                     : verdict <= Verdict::pass   ? 32
+                                                  : 39;
   return style.colour ? fmt::format("\x1b[1;{}m{}\x1b[0m", colour, text) : text;
 }
 

@@ -56,6 +56,20 @@ std::vector<std::string> describe(const Host& host) {
   return {cores, memory, fmt::format("{} {}", host.architecture, fmt::join(host.features, " "))};
 }
 
+std::string describe(const Estimate& e) {
+  const bool slower = e.mean >= 0;
+  const bool large = std::abs(e.mean) >= std::log(2);
+  const auto number = [&](double slowdown) {
+    const double factor = slower ? 1 + slowdown : 1 / (1 + slowdown);
+    return large ? fmt::format("{:.2f}", factor) : fmt::format("{:.1f}", 100 * (factor - 1));
+  };
+  std::string text =
+      fmt::format("{}{} {}", number(e.slowdown()), large ? "x" : "%", slower ? "slower" : "faster");
+  if (e.freedom < kFirstLook - 1) return text;
+  const auto [low, high] = e.interval();
+  return fmt::format("{} [{}, {}]", text, number(slower ? low : high), number(slower ? high : low));
+}
+
 std::string describe(const Run& run) {
   return fmt::format("run {} at {}: Linux {}, CPUs {}, governor {}, load {:.1f}, {}", run.id.substr(0, 8),
                      run.started, run.kernel, run.cpus, run.governor, run.load,

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "lab/stats/rule.h"
 #include "results-schema/records.h"
 
 namespace inferlab::lab {
@@ -20,5 +21,7 @@ std::string plural(size_t count, std::string_view noun);
 // The CPU and its cores; the caches and memory; the features.
 std::vector<std::string> describe(const Host& host);
 std::string describe(const Run& run);
+// In time: "6.1% slower [5.2, 7.0]", and in factors once the change is large.
+std::string describe(const Estimate& e);
 
 }  // namespace inferlab::lab

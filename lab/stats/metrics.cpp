@@ -22,13 +22,14 @@ struct Gated {
   bool is_time = false;
 };
 
+// In the order in which they are given as causes: the more particular first.
 constexpr std::array kGated{
-    Gated{kMemoryGrowth, "memory growth", "KiB per slice", 1024, 16 * 1024},
-    Gated{kPeakMemory, "peak memory", "MiB", kMiB, 16 * kMiB},
-    Gated{kAllocations, "allocations", "per slice", 1, 8, 20},
+    Gated{kMemoryGrowth, "memory growth", "KiB per slice", 1024, 16 * 1024, 20},
     Gated{kUntimed, "time outside the timer", "ms per slice", 1e-3, 1e-3, 1, true},
     // Far noisier than the medians, whose verdict it would only repeat at their cut.
     Gated{nullptr, "time with stalls", "ms per slice", 1e-3, 0, 2, true},
+    Gated{kPeakMemory, "peak memory", "MiB", kMiB, 16 * kMiB},
+    Gated{kAllocations, "allocations", "per slice", 1, 8, 20},
 };
 
 struct Check {

@@ -14,6 +14,7 @@ enum class Verdict : uint8_t {
   missing,
   regressed,
   inconclusive,
+  waived,
   improved,
   pass,
   added,
@@ -21,9 +22,9 @@ enum class Verdict : uint8_t {
 };
 
 constexpr std::string_view name(Verdict verdict) {
-  constexpr std::array<std::string_view, 10> kNames{"wrong",     "failed",       "hung",     "missing",
-                                                    "regressed", "inconclusive", "improved", "pass",
-                                                    "new",       "unsupported"};
+  constexpr std::array<std::string_view, 11> kNames{"wrong",     "failed",       "hung",       "missing",
+                                                    "regressed", "inconclusive", "waived",     "improved",
+                                                    "pass",      "new",          "unsupported"};
   return kNames.at(static_cast<size_t>(verdict));
 }
 

@@ -31,7 +31,8 @@ class ProcessWorker final : public Worker {
                         kProtocolVersion));
       }
       return Listing{reply.value("compiler", ""), reply.value("flags", ""),
-                     reply.value("offers", decltype(Listing::offers){}), mapped_files()};
+                     reply.value("offers", decltype(Listing::offers){}),
+                     reply.value("unused_isas", std::vector<std::string>{}), mapped_files()};
     });
   }
 

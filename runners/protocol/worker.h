@@ -31,6 +31,7 @@ class Worker {
     std::string compiler;
     std::string flags;
     std::map<std::string, std::vector<std::string>> offers;  // by axis: the values that work on this host
+    std::vector<std::string> unused_isas;                    // that the host has, above the best in the build
     std::vector<std::filesystem::path> mapped_files;         // the program and its libraries
   };
   struct Prepared {

@@ -25,8 +25,12 @@ std::string obstacle(const kernels::IsaInfo& info) {
 
 json list() {
   json offers{{"isa", json::array()}, {"backend", json::array()}};
+  json unused = json::array();
   for (const kernels::IsaInfo& info : kernels::isas()) {
-    if (obstacle(info).empty()) offers["isa"].push_back(info.name);
+    if (info.on_this_host()) unused.push_back(info.name);
+    if (!obstacle(info).empty()) continue;
+    offers["isa"].push_back(info.name);
+    unused.clear();
   }
   for (const engine::BackendInfo& info : engine::backends()) {
     if (info.make != nullptr) offers["backend"].push_back(info.name);
@@ -34,7 +38,8 @@ json list() {
   return {{"protocol", kProtocolVersion},
           {"compiler", INFERLAB_COMPILER},
           {"flags", INFERLAB_FLAGS},
-          {"offers", offers}};
+          {"offers", offers},
+          {"unused_isas", unused}};
 }
 
 std::unique_ptr<engine::Backend> backend_for(const json& cell) {
@@ -137,7 +142,7 @@ class Server {
 
   json profile(size_t index) {
     records_.clear();
-    slice(index, &records_);
+    double outside = slice(index, &records_).at("seconds");
     std::map<std::tuple<std::string, size_t, size_t, size_t>, json> routes;
     for (const engine::OpRecord& r : records_) {
       json& route = routes[{r.kernel, r.shape.rows, r.shape.cols, r.shape.batch}];
@@ -147,11 +152,13 @@ class Server {
             {"batch", r.shape.batch}, {"kernel", r.kernel}, {"reason", r.reason},   {"calls", 0},
             {"seconds", 0.0}};
       }
+      outside -= 1e-9 * static_cast<double>(r.nanoseconds);
       route["calls"] = route["calls"].get<int>() + 1;
       route["seconds"] = route["seconds"].get<double>() + 1e-9 * static_cast<double>(r.nanoseconds);
     }
     json reply{{"routes", json::array()}};
     for (auto& [key, route] : routes) reply["routes"].push_back(std::move(route));
+    reply["routes"].push_back({{"op", "work outside the kernels"}, {"kernel", ""}, {"seconds", outside}});
     return reply;
   }
 
