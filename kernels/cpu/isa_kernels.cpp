@@ -18,7 +18,7 @@ using S = simd::INFERLAB_SIMD;
 template <class F>
 using Tile = std::conditional_t<Quantised<F>, cpu::IntTile<S, F>, cpu::FloatTile<S, F>>;
 
-// Up to one tile of tokens each weight is used once, so unpacking it to memory would gain nothing.
+// Up to a few tiles of tokens, decoding the weights again for each costs less than unpacking them.
 template <class F>
 constexpr Kernel gemv() {
   return {.family = "gemv",
@@ -26,7 +26,7 @@ constexpr Kernel gemv() {
           .isa = S::kIsa,
           .entry = cpu::MatmulKernels<Tile<F>>::kGemv,
           .min_batch = 1,
-          .max_batch = Tile<F>::kTokens};
+          .max_batch = 4 * Tile<F>::kTokens};
 }
 
 constexpr auto kKernels = std::apply(

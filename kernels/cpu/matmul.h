@@ -66,7 +66,14 @@ struct MatmulKernels {
                                size_t end, Column<S>* sums) {
     const size_t blocks = args.weights.cols / kValues;
     const auto* x = reinterpret_cast<const Activation*>(args.activations) + begin * kTokens;
+    // While this stretch is multiplied the next is fetched, a share with each tile, or unpacking would wait
+    // for memory.
+    const char* ahead = reinterpret_cast<const char*>(panel_at(args, row) + end);
+    const size_t lines =
+        Weights::kStreamed ? 0
+                           : ceil_div((end - begin) * sizeof(Packed) / 64, ceil_div(args.out.count, kTokens));
     for (size_t t = 0; t < args.out.count; t += kTokens) {
+      for (size_t i = 0; i < lines; ++i, ahead += 64) __builtin_prefetch(ahead, 0, 2);
       with_constant<kTokens>(args.out.count - t, [&](auto n) {
         if (begin == 0) unroll<n()>([&](auto i) { sums[t + i] = {}; });
         Tile::template run<n()>(weights, x + t * blocks, end - begin, sums + t);
