@@ -80,7 +80,7 @@ class MatmulKernel : public testing::TestWithParam<const Kernel*> {
 
 TEST_P(MatmulKernel, MatchesOnRaggedShapes) {
   Random random(1);
-  for (size_t batch = 1; batch <= 14; ++batch) {
+  for (size_t batch = 1; batch <= 26; ++batch) {
     Problem p = problem(1 + random.below(50), 1 + random.below(batch % 2 == 0 ? 300 : 3000), batch);
     p.accumulate = batch % 3 == 0;
     make_exact(p.x);
@@ -89,7 +89,7 @@ TEST_P(MatmulKernel, MatchesOnRaggedShapes) {
 }
 
 TEST_P(MatmulKernel, MatchesOnALongBatch) {
-  Problem p = problem(35, 1536, 301);
+  Problem p = problem(19, 8448, 131);
   make_exact(p.x);
   expect_products_match(*GetParam(), p, 0);
 }

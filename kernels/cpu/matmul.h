@@ -20,8 +20,13 @@ struct MatmulKernels {
   static constexpr size_t kValues = Tile::Format::kValues;
   static constexpr size_t kRows = kPanelRows<S>;
   static constexpr size_t kTokens = Tile::kTokens;
-  // The unpacked stretch of a panel stays in a 32 KiB L1 cache while the activations stream past it.
-  static constexpr size_t kStretch = (20 << 10) / sizeof(Unpacked);
+
+  // Blocks of a panel that are unpacked at a time. A short stretch overlaps the wait for memory better. A
+  // long one, which lives in the L2 cache, breaks the stream of activations up less, and wins on large
+  // batches.
+  static size_t longest_stretch(size_t tokens) {
+    return (tokens < 128 ? 20 << 10 : 144 << 10) / sizeof(Unpacked);
+  }
 
   static size_t packed_bytes(size_t rows, size_t cols) {
     return ceil_div(rows, kRows) * (cols / kValues) * sizeof(Packed);
@@ -56,7 +61,7 @@ struct MatmulKernels {
   }
 
   static size_t scratch_bytes(size_t tokens, size_t /*cols*/) {
-    return kStretch * sizeof(Unpacked) + tokens * sizeof(Column<S>);
+    return longest_stretch(tokens) * sizeof(Unpacked) + tokens * sizeof(Column<S>);
   }
 
   // Multiplies blocks [begin, end) of the panel at `row` with every token. `sums` carries the products
@@ -101,14 +106,14 @@ struct MatmulKernels {
   // For many tokens: unpacks each stretch of a panel once.
   [[gnu::flatten]] static void gemm(const MatmulArgs& args) {
     const size_t blocks = args.weights.cols / kValues;
-    const size_t stretch = ceil_div(blocks, ceil_div(blocks, kStretch));
+    const size_t stretch = ceil_div(blocks, ceil_div(blocks, longest_stretch(args.out.count)));
     auto* unpacked = reinterpret_cast<Unpacked*>(args.scratch);
     for (size_t row = 0; row < args.out.width; row += kRows) {
       const Packed* panel = panel_at(args, row);
       for (size_t begin = 0; begin < blocks; begin += stretch) {
         const size_t end = std::min(begin + stretch, blocks);
         for (size_t b = begin; b < end; ++b) unpacked[b - begin].set(panel[b]);
-        multiply_stretch(args, row, unpacked, begin, end, reinterpret_cast<Column<S>*>(unpacked + kStretch));
+        multiply_stretch(args, row, unpacked, begin, end, reinterpret_cast<Column<S>*>(unpacked + stretch));
       }
     }
   }
