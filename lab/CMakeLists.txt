@@ -35,7 +35,7 @@ target_link_libraries(lab-core
   PUBLIC runners nlohmann_json::nlohmann_json
   PRIVATE tomlplusplus::tomlplusplus Boost::headers PkgConfig::hwloc PkgConfig::xxhash)
 
-add_executable(lab cli/cells.cpp cli/compare.cpp cli/host.cpp cli/main.cpp cli/run.cpp cli/workspace.cpp)
+add_executable(lab cli/baseline.cpp cli/cells.cpp cli/compare.cpp cli/host.cpp cli/main.cpp cli/run.cpp cli/workspace.cpp)
 target_link_libraries(lab PRIVATE lab-core CLI11::CLI11)
 add_dependencies(lab lab-engine lab-worker-engine lab-worker-kernels)
 

@@ -11,8 +11,9 @@ namespace inferlab::lab {
 
 std::string hash_of(std::initializer_list<std::string_view> parts) {
   std::string joined;
-  for (const std::string_view part : parts)
+  for (const std::string_view part : parts) {
     joined.append(std::to_string(part.size())).append(":").append(part);
+  }
   const XXH128_hash_t hash = XXH3_128bits(joined.data(), joined.size());
   return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
 }

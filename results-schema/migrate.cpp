@@ -38,8 +38,9 @@ void migrate(SQLite::Database& db, std::span<const std::string_view> steps) {
   db.exec("PRAGMA journal_mode = WAL");
   SQLite::Transaction transaction(db, SQLite::TransactionBehavior::IMMEDIATE);
   // Read again under the lock: another process may have got here first.
-  for (const std::string_view step : steps.subspan(checked_version(db, steps.size())))
+  for (const std::string_view step : steps.subspan(checked_version(db, steps.size()))) {
     db.exec(std::string(step));
+  }
   db.exec(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", kApplicationId, steps.size()));
   transaction.commit();
 }

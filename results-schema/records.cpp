@@ -13,8 +13,9 @@ std::string_view name(Status status) {
 
 double Arm::pass_seconds() const {
   std::map<int, std::vector<double>> by_kind;
-  for (size_t i = 0; i < slices.size(); ++i)
+  for (size_t i = 0; i < slices.size(); ++i) {
     by_kind[workload.kinds[i % workload.kinds.size()]].push_back(slices[i]);
+  }
   double seconds = 0;
   for (const auto& [kind, times] : by_kind) seconds += median(times) * static_cast<double>(times.size());
   return seconds * static_cast<double>(workload.kinds.size()) / static_cast<double>(slices.size());

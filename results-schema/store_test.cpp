@@ -40,8 +40,9 @@ Store filled(const std::filesystem::path& path) {
                    {{0, "0-3", 1 << 30}},
                    {"avx2"}});
   }
-  for (const std::string build : {"a", "b", "c"})
+  for (const std::string build : {"a", "b", "c"}) {
     store.add(Build{build, "commit-" + build, "", "default", "gcc", "-O3", "bin-" + build});
+  }
   store.add(Run{"run-1", "h1", "2027-01-01T00:00:00Z", "lab run", "1", "6.1", "none", "0-3", 0.5, {}});
   store.add(Run{"run-2", "h1", "2027-01-02T00:00:00Z", "lab gate", "1", "6.1", "none", "0-3", 0.5, 0.25});
   store.add(Run{"other", "h2", "2027-01-03T00:00:00Z", "lab run", "1", "6.1", "none", "0-3", 0.5, {}});

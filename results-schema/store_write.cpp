@@ -74,13 +74,16 @@ void Store::add(const Host& h) {
     return;
   }
   const int64_t id = db.getLastInsertRowid();
-  for (const auto& c : h.caches)
+  for (const auto& c : h.caches) {
     statement(db, "INSERT INTO host_caches VALUES (?, ?, ?, ?, ?)", id, c.name, c.bytes, c.count, c.cpus)
         .exec();
-  for (const auto& k : h.core_kinds)
+  }
+  for (const auto& k : h.core_kinds) {
     statement(db, "INSERT INTO host_core_kinds VALUES (?, ?, ?, ?)", id, k.name, k.cpus, k.cores).exec();
-  for (const auto& n : h.numa_nodes)
+  }
+  for (const auto& n : h.numa_nodes) {
     statement(db, "INSERT INTO host_numa_nodes VALUES (?, ?, ?, ?)", id, n.number, n.cpus, n.bytes).exec();
+  }
   for (const auto& f : h.features) statement(db, "INSERT INTO host_features VALUES (?, ?)", id, f).exec();
   transaction.commit();
 }

@@ -22,9 +22,10 @@ std::string spell_test(const std::string& value, const std::vector<std::string>&
   if (test && std::ranges::count(kinds, test->kind) > 0) return test->text();
   std::vector<std::string> near;
   near.reserve(kinds.size());
-  for (const std::string& kind : kinds)
+  for (const std::string& kind : kinds) {
     near.push_back(kind == "load" ? kind
                                   : kind + std::to_string(test && test->tokens > 0 ? test->tokens : 128));
+  }
   throw Error("{}. A test has from 1 to {} tokens, with a depth such as @d4096 counted in",
               unknown_name("test", value, near), TestName::kLargest);
 }

@@ -26,8 +26,9 @@ double cpu_quota() {
        group = group.parent_path()) {
     double quota = 0;
     double period = 0;
-    if (std::ifstream("/sys/fs/cgroup" / group / "cpu.max") >> quota >> period)
+    if (std::ifstream("/sys/fs/cgroup" / group / "cpu.max") >> quota >> period) {
       least = std::min(least, quota / period);
+    }
     if (!group.has_relative_path()) return least;
   }
 }

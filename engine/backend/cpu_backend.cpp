@@ -95,8 +95,9 @@ class CpuBackend final : public Backend {
   void embed(Weights& table, std::span<const Token> tokens, View out) override {
     const Matrix& source = static_cast<CpuWeights&>(table).source;
     for_rows(out, [&](size_t begin, size_t end) {
-      for (size_t t = begin; t < end; ++t)
+      for (size_t t = begin; t < end; ++t) {
         source.format->decode(source.row(tokens[t]), {rows(out)[t], out.width});
+      }
     });
   }
 

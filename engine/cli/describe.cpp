@@ -30,8 +30,9 @@ void list() {
   nlohmann::ordered_json out{
       {"types", names_of(mixes())}, {"isas", names_of(kernels::isas())}, {"backends", names_of(backends())}};
   for (const NamedShape& shape : shapes()) out["shapes"][shape.name] = {{"layers", shape.config.layers}};
-  for (const kernels::Format& format : kernels::formats())
+  for (const kernels::Format& format : kernels::formats()) {
     out["formats"][format.name] = {{"block", format.block_values}};
+  }
   fmt::print("{}\n", out.dump(2));
 }
 

@@ -34,8 +34,9 @@ std::string read_prompt(const TextOptions& options) {
   std::ifstream in(options.prompt_file, std::ios::binary);
   if (!in) throw Error("cannot read {}: {}", options.prompt_file, std::strerror(errno));
   const std::string text(std::istreambuf_iterator<char>(in), {});
-  if (text.find('\0') != std::string::npos)
+  if (text.find('\0') != std::string::npos) {
     throw Error("{} is not UTF-8 text; save it as that", options.prompt_file);
+  }
   return text.substr(text.starts_with("\xef\xbb\xbf") ? 3 : 0);
 }
 
@@ -73,8 +74,9 @@ void tokenize(const TextOptions& options) {
 
 void generate(const GenerateOptions& options) {
   Clock::time_point clock = Clock::now();
-  if (std::isnan(options.sampler.temperature + options.sampler.top_p))
+  if (std::isnan(options.sampler.temperature + options.sampler.top_p)) {
     throw Error("--temp and --top-p should be numbers");
+  }
   for (const std::string& input : {options.text.model, options.text.prompt_file}) {
     if (std::error_code absent; std::filesystem::equivalent(input, options.logits_file, absent)) {
       throw Error("{} is an input too; choose another name for the logits", input);
@@ -87,8 +89,9 @@ void generate(const GenerateOptions& options) {
   const Tokenizer tokenizer = load_tokenizer(model.gguf);
   std::string text = read_prompt(options.text);
   // As in llama.cpp: editors end a file with a newline that its author did not mean as part of the prompt.
-  if (!options.text.prompt_file.empty() && text.ends_with('\n'))
+  if (!options.text.prompt_file.empty() && text.ends_with('\n')) {
     text.resize(text.size() - (text.ends_with("\r\n") ? 2 : 1));
+  }
   const std::vector<Token> prompt = tokenizer.encode(text);
   if (prompt.empty()) throw Error("the prompt is empty; give one with -p or -f");
 

@@ -28,8 +28,9 @@ void remove_when_interrupted(const Path& file) {
 // Writes to the output or through the cache, and prints where the file is.
 void produce(const WriteOptions& options, const std::function<std::string()>& recipe,
              const std::function<void(const Path&)>& write) {
-  if (options.output.empty() == options.cache.empty())
+  if (options.output.empty() == options.cache.empty()) {
     throw Error("give either an output file (-o) or --cache");
+  }
   if (options.cache.empty()) {
     remove_when_interrupted(partial_path(options.output));
     write(options.output);

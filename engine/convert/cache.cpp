@@ -27,8 +27,9 @@ fs::path cached_file(const fs::path& folder, const std::string& recipe,
       const bool old =
           entry.last_write_time(gone) < fs::file_time_type::clock::now() - std::chrono::minutes(10);
       if (old && entry.path().extension() == ".partial" &&
-          entry.path().filename().string().starts_with("new-"))
+          entry.path().filename().string().starts_with("new-")) {
         fs::remove(entry, gone);
+      }
     }
     const fs::path fresh = folder / fmt::format("new-{}", getpid());
     write(fresh);

@@ -64,9 +64,10 @@ void convert(const Source& source, const Mix& mix, const std::filesystem::path& 
           if (!convert_row(from, row, *to.format, &out[r * to.row_bytes()], values)) finite = false;
         }
       });
-      if (!finite)
+      if (!finite) {
         throw Error("tensor {} holds values that are not finite, or too large for {}", spec.name,
                     to.format->name);
+      }
       for (const MappedFile& file : source.files) file.release();
     };
     tensors.push_back({spec.name, to, fill});

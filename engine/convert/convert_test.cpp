@@ -102,8 +102,9 @@ TEST(Convert, NeverRoundsTwiceOrOverwritesItsInput) {
 std::map<std::string_view, int> type_counts(std::string_view shape, std::string_view mix) {
   std::map<std::string_view, int> counts;
   const Config config = find_shape(shape);
-  for (const TensorSpec& spec : tensor_specs(config))
+  for (const TensorSpec& spec : tensor_specs(config)) {
     ++counts[choose_format(find_mix(mix), spec, config).name];
+  }
   return counts;
 }
 

@@ -56,8 +56,9 @@ void read_settings(const json& file, Source& source) {
   const auto size = [&](const char* key, size_t fallback = 0) {
     const json& value = field(file, key);
     if (value.is_null() && fallback > 0) return fallback;
-    if (!value.is_number_unsigned())
+    if (!value.is_number_unsigned()) {
       throw Error("{} should be a whole number, and is {}", key, value.is_null() ? "missing" : value.dump());
+    }
     return value.get<size_t>();
   };
   Config& c = source.config;
@@ -102,8 +103,9 @@ std::string name_pre_tokenizer(const json& file) {
       patterns.emplace_back(pre_tokenizers().front().patterns.front());
     }
   }
-  if (!field(file, "normalizer").is_null())
+  if (!field(file, "normalizer").is_null()) {
     throw Error("tokenizers that normalise their text are not supported");
+  }
   for (const PreTokenizerRules& rules : pre_tokenizers()) {
     if (std::ranges::equal(rules.patterns, patterns)) return std::string(rules.name);
   }
@@ -152,8 +154,10 @@ void read_tokenizer_settings(const json& file, Vocabulary& v, Metadata& metadata
 void read_weights(const fs::path& folder, Source& source) {
   Tensors found;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    if (entry.path().extension() != ".safetensors" || !entry.path().filename().string().starts_with("model"))
+    if (entry.path().extension() != ".safetensors" ||
+        !entry.path().filename().string().starts_with("model")) {
       continue;
+    }
     Tensors part = read_safetensors(source.files.emplace_back(entry.path()));
     found.merge(part);
     if (!part.empty()) throw Error("{}: tensor {} is in two files", folder.string(), part.begin()->first);

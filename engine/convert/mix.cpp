@@ -24,8 +24,9 @@ double bytes_per_value(const Format& format) {
 std::span<const Mix> mixes() {
   static const std::vector<Mix> all = [] {
     std::vector<Mix> list;
-    for (const Format& format : kernels::formats())
+    for (const Format& format : kernels::formats()) {
       list.push_back({format.name, &format, format.gguf_file_type, &format});
+    }
     list.push_back({"q4_k_m", find_format("q4_k"), 15, find_format("q6_k")});
     return list;
   }();

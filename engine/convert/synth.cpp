@@ -26,8 +26,9 @@ constexpr std::array kShapes{
 Vocabulary made_up_vocabulary(size_t size) {
   Vocabulary v;
   v.pre_tokenizer = "gpt-2";
-  for (int byte = 0; byte < 256; ++byte)
+  for (int byte = 0; byte < 256; ++byte) {
     v.tokens.push_back(spell_bytes(std::string(1, static_cast<char>(byte))));
+  }
   std::vector<std::string> stems{spell_bytes(" ")};
   for (char letter = 'a'; letter <= 'z'; ++letter) stems.emplace_back(1, letter);
   for (size_t i = 0; v.tokens.size() + 1 < size; ++i) {

@@ -51,13 +51,15 @@ TensorEntry read_entry(Cursor& in) {
 
 void parse(Gguf& gguf) {
   const std::string_view bytes = gguf.file.text();
-  if (bytes.starts_with("version https://git-lfs"))
+  if (bytes.starts_with("version https://git-lfs")) {
     throw Error("this is a Git LFS pointer; run `git lfs pull`");
+  }
   if (!bytes.starts_with(kMagic)) throw Error("not a GGUF file: it does not begin with \"GGUF\"");
   Cursor in(bytes.substr(kMagic.size()));
   const auto version = in.read<uint32_t>();
-  if (version != 2 && version != 3)
+  if (version != 2 && version != 3) {
     throw Error("GGUF version {} is not supported; little-endian 2 and 3 are", version);
+  }
   const auto tensor_count = in.read<uint64_t>();
   const auto key_count = in.read<uint64_t>();
   if (std::max(tensor_count, key_count) > kMostEntries) {
@@ -135,8 +137,9 @@ std::filesystem::path partial_path(const std::filesystem::path& path) {
 
 void write_gguf(const std::filesystem::path& path, Metadata metadata, std::span<const TensorSource> tensors) {
   namespace fs = std::filesystem;
-  if (fs::exists(path) && !fs::is_regular_file(path))
+  if (fs::exists(path) && !fs::is_regular_file(path)) {
     throw Error("cannot write {}: not a regular file", path.string());
+  }
   metadata.erase(kAlignmentKey);
   const fs::path partial = partial_path(path);
   try {

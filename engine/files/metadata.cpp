@@ -52,8 +52,9 @@ std::string_view Cursor::take(uint64_t count, size_t each) {
 void Metadata::read_pair(Cursor& in) {
   const std::string_view key = in.string();
   constexpr size_t kLongestKey = 65535;  // from the GGUF specification
-  if (key.size() > kLongestKey)
+  if (key.size() > kLongestKey) {
     throw Error("the file is damaged: a metadata key is {} bytes long", key.size());
+  }
   const std::string_view start = in.rest();
   auto type = in.read<uint32_t>();
   uint64_t count = 1;

@@ -31,14 +31,16 @@ constexpr std::array kHeadSizeKeys{"llama.attention.value_length", "llama.rope.d
 void refuse_variants(const Metadata& metadata) {
   const std::string_view architecture = metadata.text("general.architecture");
   if (architecture != "llama") throw Error("the {} architecture is not supported; llama is", architecture);
-  if (metadata.count("split.count", 0) > 1)
+  if (metadata.count("split.count", 0) > 1) {
     throw Error("split files are not supported; join them with llama-gguf-split --merge");
+  }
   if (metadata.count("llama.expert_count", 0) > 0) throw Error("mixture-of-experts models are not supported");
   const float factor =
       metadata.real("llama.rope.scaling.factor", metadata.real("llama.rope.scale_linear", 1));
   const std::string_view scaling = metadata.text("llama.rope.scaling.type", "linear");
-  if (scaling != "none" && factor != 1 && factor != 0)
+  if (scaling != "none" && factor != 1 && factor != 0) {
     throw Error("{} RoPE scaling is not supported", scaling);
+  }
 }
 
 Config parse_config(const Metadata& metadata, const Tensors& tensors) {
@@ -78,8 +80,9 @@ void validate(const Config& config) {
   if (config.heads % config.kv_heads != 0) {
     throw Error("{} heads cannot be shared among {} KV heads", config.heads, config.kv_heads);
   }
-  if (config.head_size % 2 != 0)
+  if (config.head_size % 2 != 0) {
     throw Error("the head size is {}, and RoPE needs an even one", config.head_size);
+  }
   for (const auto& [key, value] : {std::pair{kRopeBase, config.rope_base}, {kEpsilon, config.norm_epsilon}}) {
     if (!std::isfinite(value) || value <= 0) throw Error("{} is {}, and should be above 0", key, value);
   }

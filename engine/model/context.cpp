@@ -14,8 +14,9 @@ void Context::begin(std::span<const Token> tokens, size_t outputs) {
   }
   check_room(tokens.size());
   for (const Token token : tokens) {
-    if (static_cast<size_t>(token) >= model_->config.vocabulary)
+    if (static_cast<size_t>(token) >= model_->config.vocabulary) {
       throw Error("token {} is not in the vocabulary", token);
+    }
   }
   tokens_ = tokens.size();
   outputs_ = outputs;

@@ -112,8 +112,9 @@ class PlainLlama {
     for (size_t head = 0; head < c_.heads; ++head) {
       const size_t at = head / (c_.heads / c_.kv_heads) * n;
       Vector weights;
-      for (const Vector& key : keys_[layer])
+      for (const Vector& key : keys_[layer]) {
         weights.push_back(std::exp(dot(&query[head * n], &key[at], n) / std::sqrt(n)));
+      }
       const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
       for (size_t p = 0; p < weights.size(); ++p) {
         for (size_t i = 0; i < n; ++i) out[head * n + i] += weights[p] / total * values_[layer][p][at + i];
@@ -172,8 +173,9 @@ TEST_F(ContextTest, EveryTypeStaysCloseToTheScalarReference) {
 
 TEST_F(ContextTest, ResultsDoNotDependOnTheThreadCount) {
   const Gguf gguf = synthesize(find_shape("toy"), "q4_k_m");
-  for (const size_t threads : {2, 5})
+  for (const size_t threads : {2, 5}) {
     EXPECT_EQ(logits(gguf, {{}, threads}, 149, 150), logits(gguf, {{}, 1}, 149, 150));
+  }
 }
 
 TEST_F(ContextTest, GivesEveryWantedRowOfLogitsAndRewinds) {
@@ -184,8 +186,9 @@ TEST_F(ContextTest, GivesEveryWantedRowOfLogitsAndRewinds) {
   context.forward(std::vector<Token>(16, 5), 0);
   context.rewind(0);
   const std::span rows = context.forward(some_tokens(9), 3);
-  for (size_t i = 0; i < 3; ++i)
+  for (size_t i = 0; i < 3; ++i) {
     EXPECT_LT(distance(rows.subspan(i * 301), logits(gguf, {}, 16, 7 + i)), 5e-4);
+  }
   EXPECT_THAT(error_from([&] { context.evaluate(some_tokens(8)); }),
               HasSubstr("17 tokens do not fit a context of 16"));
   EXPECT_THAT(error_from([&] { context.evaluate(std::array{301}); }), HasSubstr("not in the vocabulary"));

@@ -14,8 +14,9 @@ using testing::ElementsAre;
 Vocabulary small_vocabulary(const std::string& pre_tokenizer) {
   Vocabulary v;
   v.pre_tokenizer = pre_tokenizer;
-  for (int byte = 0; byte < 256; ++byte)
+  for (int byte = 0; byte < 256; ++byte) {
     v.tokens.push_back(spell_bytes(std::string(1, static_cast<char>(byte))));
+  }
   v.tokens.insert(v.tokens.end(), {"bc", "ab", "aa", "abc", "Ġa"});
   v.merges = {"b c", "a b", "a a", "ab c", "Ġ a"};
   v.kinds.assign(v.tokens.size(), Vocabulary::kNormal);
@@ -61,8 +62,9 @@ TEST(Tokenizer, HandlesSpecialTokens) {
 
 RC_GTEST_PROP(Tokenizer, AnyBytesSurviveARoundTrip, (const std::vector<std::string>& parts)) {
   std::string text;
-  for (const std::string& part : parts)
+  for (const std::string& part : parts) {
     text += part + *rc::gen::element<std::string>("abc", " aa", "\n ", "é", "12");
+  }
   const Tokenizer tokenizer(small_vocabulary(*rc::gen::element<std::string>("gpt-2", "smollm", "llama-bpe")));
   std::string decoded;
   for (const Token token : tokenizer.encode(text)) decoded += tokenizer.piece(token);

@@ -83,8 +83,9 @@ void Tokenizer::encode_piece(std::string_view piece, Workspace& work, std::vecto
   auto& symbols = work.symbols;
   symbols.clear();
   for (const unsigned char byte : piece) {
-    if (const auto token = byte_tokens_[byte])
+    if (const auto token = byte_tokens_[byte]) {
       symbols.push_back({*token, symbols.size() - 1, symbols.size() + 1});
+    }
   }
   const auto pair_at = [&](size_t left) {
     const bool both = left < symbols.size() && symbols[left].next < symbols.size();
@@ -92,8 +93,9 @@ void Tokenizer::encode_piece(std::string_view piece, Workspace& work, std::vecto
   };
   const auto consider = [&](size_t left) {
     const auto merge = merges_.find(pair_at(left));
-    if (merge != merges_.end())
+    if (merge != merges_.end()) {
       work.queue.push({merge->second.rank, left, merge->first, merge->second.result});
+    }
   };
   for (size_t i = 0; i + 1 < symbols.size(); ++i) consider(i);
   while (!work.queue.empty()) {

@@ -61,8 +61,9 @@ Vocabulary read_vocabulary(const Metadata& metadata) {
   for (const std::string_view token : metadata.texts("tokenizer.ggml.tokens")) v.tokens.emplace_back(token);
   for (const std::string_view merge : metadata.texts("tokenizer.ggml.merges")) v.merges.emplace_back(merge);
   v.kinds = metadata.integers("tokenizer.ggml.token_type");
-  if (v.kinds.size() != v.tokens.size())
+  if (v.kinds.size() != v.tokens.size()) {
     throw Error("{} tokens have {} types", v.tokens.size(), v.kinds.size());
+  }
   v.pre_tokenizer = metadata.text("tokenizer.ggml.pre");
   for (const auto& [key, field] : kSpecialTokens) {
     if (!metadata.has(key)) continue;

@@ -45,8 +45,9 @@ struct IntPanel {
       for (size_t run = 0; run < kRuns; ++run) {
         CodePlanes::pack(&fields.codes[32 * run], Dot::kFlip, &words[run * kRunWords + row], kRows);
       }
-      if constexpr (kScales > 0)
+      if constexpr (kScales > 0) {
         ScalePlanes::pack(fields.scales.data(), 0, &words[kRuns * kRunWords + row], kRows);
+      }
       factors[row] = fields.d;
       if constexpr (kCoding.mins) factors[kRows + row] = fields.dmin;
     }

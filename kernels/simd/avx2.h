@@ -88,8 +88,9 @@ struct avx2 {
     static int32_t start(const int8_t* activations) {
       const __m128i zero = _mm_set1_epi8(Zero);
       __m128i sum = _mm_setzero_si128();
-      for (size_t i = 0; i < Group; i += 16)
+      for (size_t i = 0; i < Group; i += 16) {
         sum = _mm_sub_epi16(sum, _mm_maddubs_epi16(zero, load_128(activations + i)));
+      }
       sum = _mm_add_epi16(sum, _mm_shuffle_epi32(sum, 0x4e));
       return _mm_cvtsi128_si32(_mm_add_epi16(sum, _mm_shuffle_epi32(sum, 0xb1)));
     }

@@ -33,13 +33,15 @@ std::string toolchain() {
 // From the first line that looks like the cause, since a parallel build goes on for a while after it.
 std::string failure_excerpt(const std::string& log) {
   size_t cause = std::string::npos;
-  for (const char* sign : {"error:", "CMake Error", "undefined reference"})
+  for (const char* sign : {"error:", "CMake Error", "undefined reference"}) {
     cause = std::min(cause, log.find(sign));
+  }
   if (cause == std::string::npos) return tail(log, 15);
   const size_t begin = log.rfind('\n', cause) + 1;
   size_t end = begin;
-  for (int line = 0; line < 10 && end < log.size(); ++line)
+  for (int line = 0; line < 10 && end < log.size(); ++line) {
     end = std::min(log.find('\n', end), log.size() - 1) + 1;
+  }
   return tail(log.substr(begin, end - begin), 10);
 }
 
@@ -97,8 +99,9 @@ fs::path compile(const Builder& builder, const Side& side) {
 std::map<std::string, Command> find_workers(const fs::path& path, const Settings& environment) {
   const std::string name = path.filename();
   const bool is_folder = fs::is_directory(path);
-  if (!is_folder && access(path.c_str(), X_OK) != 0)
+  if (!is_folder && access(path.c_str(), X_OK) != 0) {
     throw Error("{} is neither a program nor a folder with workers in it", path.string());
+  }
   const fs::path folder = !is_folder                       ? path.parent_path()
                           : fs::is_directory(path / "bin") ? path / "bin"
                                                            : path;
@@ -108,8 +111,9 @@ std::map<std::string, Command> find_workers(const fs::path& path, const Settings
     const fs::path program = ours ? folder / runner.program() : path;
     if (fs::exists(program)) workers[runner.name] = {{program}, environment};
   }
-  if (workers.empty())
+  if (workers.empty()) {
     throw Error("{} has no worker, such as {}", folder.string(), runners().front().program());
+  }
   return workers;
 }
 
@@ -117,8 +121,9 @@ std::map<std::string, Command> find_workers(const fs::path& path, const Settings
 
 std::unique_ptr<Worker> Runnable::start(const Cell& cell, Seconds timeout) const {
   const auto worker = workers.find(cell["runner"]);
-  if (worker == workers.end())
+  if (worker == workers.end()) {
     throw WorkerFailure(Status::unsupported, fmt::format("this build has no {} worker", cell["runner"]));
+  }
   return start_worker(worker->second, timeout);
 }
 
@@ -155,8 +160,9 @@ Runnable Builder::build(const Side& side) const {
       runnable.unused_isas = listing.unused_isas;
       files.insert(files.end(), listing.mapped_files.begin(), listing.mapped_files.end());
     } catch (const WorkerFailure& failure) {
-      if (!side.path.empty())
+      if (!side.path.empty()) {
         throw Error("{} does not answer as a worker: {}", command.words.front(), failure.what());
+      }
       // Its cells will fail in the same way, and that is the result.
       announce(fmt::format("the {} worker of {} does not start: {}", runner, side.label, failure.what()));
     }

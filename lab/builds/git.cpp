@@ -70,8 +70,9 @@ Finished Repository::attempt(std::vector<std::string> arguments, const fs::path&
 
 std::string Repository::git(const std::vector<std::string>& arguments, const fs::path& index) const {
   Finished result = attempt(arguments, index);
-  if (!result.ok)
+  if (!result.ok) {
     throw Error("git {} ended with {}: {}", arguments.front(), result.ending, tail(result.err, 6));
+  }
   if (result.out.ends_with('\n')) result.out.pop_back();
   return result.out;
 }
@@ -162,8 +163,9 @@ std::map<std::string, std::string> Repository::submodules(const std::string& tre
   for (const std::string& entry : split(git({"ls-tree", "-r", "-z", tree}), '\0')) {
     const size_t tab = entry.find('\t');
     const std::string path = entry.substr(tab + 1);
-    if (entry.starts_with(kSubmodule) && fs::exists(root_ / path / ".git"))
+    if (entry.starts_with(kSubmodule) && fs::exists(root_ / path / ".git")) {
       found[path] = entry.substr(kSubmodule.size(), tab - kSubmodule.size());
+    }
   }
   return found;
 }
@@ -173,8 +175,9 @@ void Repository::export_tree(const std::string& tree, const fs::path& folder) co
   const Index index(scratch_, root_);
   git({"read-tree", "--no-sparse-checkout", tree}, index.path);
   git({"checkout-index", "--all", "--force", "--prefix=" + (folder / "").string()}, index.path);
-  for (const auto& [path, commit] : submodules(tree))
+  for (const auto& [path, commit] : submodules(tree)) {
     Repository(root_ / path, scratch_).export_tree(commit, folder / path);
+  }
 }
 
 }  // namespace inferlab::lab

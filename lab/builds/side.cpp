@@ -62,8 +62,9 @@ Side SideResolver::side(const std::string& argument) const {
   source.variant = chosen_variant;
   if (name == kWorktree) {
     source.commit = repository_for(*this, name).commit("HEAD");
-    if (const std::string tree = repository->snapshot(); tree != repository->find_tree(source.commit))
+    if (const std::string tree = repository->snapshot(); tree != repository->find_tree(source.commit)) {
       source.dirty_tree = tree;
+    }
     return source_side(name, source);
   }
   if (repository == nullptr || !repository->find_commit(name)) {

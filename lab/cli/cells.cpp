@@ -55,8 +55,9 @@ Block command_line_block(const Options& options) {
 std::vector<Cell> choose_cells(const Options& options, const Config& config, RunnerContext& context) {
   std::vector<Block> blocks = config.matrix;
   if (options.axes.contains("model") || options.axes.contains("kernel")) {
-    if (options.matrix)
+    if (options.matrix) {
       throw Error("--matrix and -m or --kernel each name all the cells; use --only to pick some of a matrix");
+    }
     blocks = {command_line_block(options)};
   } else {
     for (const auto& [flag, values] : options.axes) {
@@ -93,8 +94,9 @@ bool is_chosen(const Options& options, const Cell& cell) {
 
 std::string cell_flags(const Options& options) {
   std::string flags = options.matrix_file.empty() ? "" : " --matrix " + shell_word(options.matrix_file);
-  for (const auto& [flag, values] : options.axes)
+  for (const auto& [flag, values] : options.axes) {
     flags += fmt::format(" --{} {}", flag, shell_word(fmt::to_string(fmt::join(values, ","))));
+  }
   for (const std::string& threshold : options.thresholds) flags += " --threshold " + shell_word(threshold);
   return flags;
 }

@@ -21,22 +21,6 @@ struct Presence {
   }
 };
 
-// Of several builds from one source, the one measured last.
-Presence find_on(const Workspace& workspace, const Host& host, const Side& side,
-                 const std::optional<Runnable>& built) {
-  Presence presence{{}, side.run};
-  const Store* store = workspace.store();
-  if (store == nullptr || (!side.run.empty() && store->run(side.run).value_or(Run{}).host != host.id))
-    return presence;
-  const std::optional<std::string> id = !side.run.empty() ? store->head_of(side.run)
-                                        : built           ? std::optional(built->build.id)
-                                                          : std::nullopt;
-  for (const Build& build : store->builds(host.id)) {
-    if (!presence.build && (side.is_source_of(build) || build.id == id)) presence.build = build;
-  }
-  return presence;
-}
-
 struct Pairing {
   Host host;
   Presence base, head;
@@ -59,8 +43,9 @@ struct Pairing {
   [[nodiscard]] HostReport report(const Workspace& workspace, std::span<const Cell> cells) const {
     std::string latest;
     for (const Round& round : rounds) {
-      if (std::ranges::any_of(round.arms, [&](const Arm& arm) { return question.head(round, arm); }))
+      if (std::ranges::any_of(round.arms, [&](const Arm& arm) { return question.head(round, arm); })) {
         latest = round.run;
+      }
     }
     const std::optional<Run> run = latest.empty() ? std::nullopt : workspace.store()->run(latest);
     return {host, run, base.build, head.build, judge(rounds, cells, question)};
@@ -92,12 +77,15 @@ class Comparer {
     report.again = workspace_.again(base_, head_);
     report.threshold = workspace_.config().threshold;
     if (measuring) report.hosts.push_back(measure_here(cells));
-    if (!options_->fresh)
+    if (!options_->fresh) {
       add_stored_hosts(measuring, named ? std::set(cells.begin(), cells.end()) : std::set<Cell>{}, report);
-    if (report.hosts.empty())
+    }
+    if (report.hosts.empty()) {
       throw Error("no host has stored results for both {} and {} in these cells", base_.label, head_.label);
-    if (base_.commit == head_.commit && base_.label == head_.label)
+    }
+    if (base_.commit == head_.commit && base_.label == head_.label) {
       report.notes.emplace_back("the base and the head are the same");
+    }
 
     if (!base_.path.empty() || !head_.path.empty()) {
       report.notes.emplace_back(
@@ -115,9 +103,11 @@ class Comparer {
     const auto measured = [](const HostReport& host) {
       return std::ranges::any_of(host.comparison.cells, [](const CellResult& r) { return r.head || r.base; });
     };
-    if (!blocks(verdict) && std::ranges::none_of(report.hosts, measured))
+    if (!blocks(verdict) && std::ranges::none_of(report.hosts, measured)) {
       throw Error("nothing could be measured");
-    return !gate ? 0 : blocks(verdict) ? 1 : verdict == Verdict::inconclusive ? 3 : 0;
+    }
+    if (gate && blocks(verdict)) return 1;
+    return gate && verdict == Verdict::inconclusive ? 3 : 0;
   }
 
  private:
@@ -133,8 +123,9 @@ class Comparer {
     const std::string cpus = begin_run(here.host, "").cpus;
     std::map<std::string, bool> elsewhere;
     std::erase_if(here.rounds, [&](const Round& round) {
-      if (!elsewhere.contains(round.run))
+      if (!elsewhere.contains(round.run)) {
         elsewhere[round.run] = workspace_.store()->run(round.run).value_or(Run{}).cpus != cpus;
+      }
       return elsewhere[round.run];
     });
     // Only of its own builds does the lab know everything that they can load.
@@ -154,14 +145,14 @@ class Comparer {
     if (workspace_.store() == nullptr) return;
     // A program's identity is its hash, which takes a look at it.
     const auto identify = [&](const Side& side) {
-      return side.path.empty() ? std::nullopt : std::optional(workspace_.builder().build(side));
+      return side.path.empty() ? "" : workspace_.builder().build(side).build.id;
     };
-    const std::optional<Runnable> base_program = identify(base_);
-    const std::optional<Runnable> head_program = identify(head_);
+    const std::string base_program = identify(base_);
+    const std::string head_program = identify(head_);
     for (const Host& host : workspace_.store()->hosts()) {
       if (measured_here && host.id == workspace_.host().id) continue;
-      const Presence base = find_on(workspace_, host, base_, base_program);
-      const Presence head = find_on(workspace_, host, head_, head_program);
+      const Presence base{workspace_.stored_build(host, base_, base_program), base_.run};
+      const Presence head{workspace_.stored_build(host, head_, head_program), head_.run};
       if (base.build && head.build) {
         const Pairing there(workspace_, host, base, head, false);
         std::vector<Cell> cells = cells_in(there.rounds, there.question);

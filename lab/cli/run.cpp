@@ -1,74 +1,12 @@
 // lab run: measure one build, and judge it against a baseline.
 #include <algorithm>
 
-#include "lab/cli/workspace.h"
+#include "lab/cli/baseline.h"
 #include "lab/report/text.h"
 #include "results-schema/error.h"
 
 namespace inferlab::lab {
 namespace {
-
-constexpr size_t kHistoryDepth = 10'000;  // commits of the main branch that are searched for results
-constexpr size_t kMostCandidates = 50;
-
-struct Baseline {
-  Side side;
-  std::optional<Build> build;  // unset if it has no results on this host
-};
-
-std::vector<std::string> main_history(const Workspace& workspace) {
-  const Repository* repository = workspace.repository();
-  if (repository == nullptr) return {};
-  if (!workspace.config().main_branch.empty())
-    return repository->first_parents(repository->commit(workspace.config().main_branch), kHistoryDepth);
-  for (const char* branch : {"main", "master", "origin/HEAD", "origin/main", "origin/master"}) {
-    if (const auto tip = repository->find_commit(branch))
-      return repository->first_parents(*tip, kHistoryDepth);
-  }
-  return {};
-}
-
-// The newest commit of the main branch with results on this host, else whatever was measured here last.
-// Among the candidates, one that covers more of the cells comes first.
-std::optional<Baseline> default_baseline(const Workspace& workspace, const Build& head,
-                                         std::span<const Cell> cells) {
-  const Store* store = workspace.store();
-  if (store == nullptr) return std::nullopt;
-  std::map<std::string, size_t> age;
-  for (const std::string& commit : main_history(workspace)) age.emplace(commit, age.size());
-  const auto rank = [&](const Build& b) {
-    return b.dirty_tree.empty() && age.contains(b.commit) ? age.at(b.commit) : kHistoryDepth;
-  };
-  std::vector<Build> builds = store->builds(workspace.host().id);
-  std::erase_if(builds, [&](const Build& b) { return b.variant != head.variant; });
-  std::ranges::stable_sort(builds, {}, rank);
-  builds.resize(std::min(builds.size(), kMostCandidates));
-
-  std::optional<Baseline> best;
-  ptrdiff_t most = 0;
-  for (const Build& build : builds) {
-    if (most == std::ssize(cells) ||
-        (best && rank(build) == kHistoryDepth && rank(*best->build) < kHistoryDepth))
-      break;
-    const std::set<Cell> measured = store->measured_cells(workspace.host().id, build.id);
-    const ptrdiff_t covered =
-        std::ranges::count_if(cells, [&](const Cell& cell) { return measured.contains(cell); });
-    if (covered > most) best = {side_of(build), build};
-    most = std::max(most, covered);
-  }
-  return best;
-}
-
-Baseline named_baseline(Workspace& workspace, const Side& side) {
-  Baseline baseline{side, {}};
-  const Store* store = workspace.store();
-  if (store == nullptr) return baseline;
-  const std::optional<std::string> id = !side.run.empty() ? store->head_of(side.run) : std::nullopt;
-  for (const Build& build : store->builds(workspace.host().id)) {
-    if (!baseline.build && (side.is_source_of(build) || build.id == id)) baseline.build = build;
-  }
-  return baseline;
-}
 
 // Unpaired results rarely prove anything on a shared machine. Paired rounds decide what they leave open.
 std::vector<Cell> to_confirm(const Comparison& comparison, bool baseline_named) {
@@ -116,90 +54,120 @@ std::vector<Finding> find_problems(Workspace& workspace, const Runnable& build, 
 Side head_side(const Workspace& workspace, const Options& options) {
   if (!options.build.empty()) return workspace.resolver().side(options.build);
   const Repository* repository = workspace.repository();
-  if (repository != nullptr && workspace.has_own_config() && repository->find_commit("HEAD"))
+  if (repository != nullptr && workspace.has_own_config() && repository->find_commit("HEAD")) {
     return workspace.resolver().side(std::string(kWorktree));
+  }
   if (options.variant != "default") throw Error("--variant needs a repository with a lab.toml, or --build");
   Side installed = workspace.resolver().side(program_folder());
   installed.label = "the installed engine";
   return installed;
 }
 
+class Measurer {
+ public:
+  explicit Measurer(const Options& options)
+      : options_(&options),
+        workspace_(options),
+        cells_(workspace_.cells()),
+        side_(head_side(workspace_, options)),
+        question_(workspace_.question(workspace_.host())) {
+    if (!side_.run.empty()) throw Error("--build needs something to run, not a stored run");
+    if (!options.baseline.empty()) baseline_ = {workspace_.resolver().side(options.baseline), {}};
+    question_.head = [this](const Round& round, const Arm& arm) {
+      return round.run == workspace_.run_id() && &arm == &round.arms.back();
+    };
+  }
+
+  void run() {
+    if (options_->dry_run) return workspace_.print_cells(cells_);
+    workspace_.prepare(cells_);
+    const Runnable head = workspace_.builder().build(side_);
+    workspace_.check_requirements(head);
+    load_baseline(head.build);
+
+    const Contender contender = workspace_.enter(head);
+    const Seconds budget = workspace_.config().budget;
+    workspace_.make_references(cells_, {&contender});
+    workspace_.scheduler(rounds_, options_->budget.empty() ? Seconds::max() : budget)
+        .measure(contender, cells_, options_->rounds);
+    if (baseline_ && workspace_.builder().can_build(baseline_->side)) confirm(*baseline_, contender);
+    Comparison comparison = judge(rounds_, cells_, question_);
+    report_.findings = find_problems(workspace_, head, comparison, budget);
+    workspace_.finish();
+    print(head.build, std::move(comparison));
+  }
+
+ private:
+  void load_baseline(const Build& head) {
+    if (baseline_) {
+      baseline_->build = workspace_.stored_build(workspace_.host(), baseline_->side);
+      if (!baseline_->build && !workspace_.builder().can_build(baseline_->side)) {
+        throw Error("{} has no results on this host", baseline_->side.label);
+      }
+    } else {
+      baseline_ = default_baseline(workspace_, head, cells_);
+    }
+    if (!baseline_) return;
+    if (baseline_->build) base_builds_.insert(baseline_->build->id);
+    rounds_ = workspace_.stored_rounds(workspace_.host(), base_builds_);
+    report_.base = baseline_->side.label;
+    question_.same_binary = baseline_->build && baseline_->build->binary_hash == head.binary_hash;
+    question_.base = [this, only = baseline_->side.run](const Round& round, const Arm& arm) {
+      return base_builds_.contains(arm.build) && !question_.head(round, arm) &&
+             (only.empty() || round.run == only);
+    };
+  }
+
+  void confirm(Baseline& baseline, const Contender& head) {
+    report_.again = workspace_.again(baseline.side, side_);
+    const bool named = !options_->baseline.empty();
+    const std::vector<Cell> open = to_confirm(judge(rounds_, cells_, question_), named);
+    if (open.empty()) return;
+    try {
+      const Runnable built = workspace_.builder().build(baseline.side);
+      base_builds_.insert(baseline.build.emplace(built.build).id);
+      const Contender base = workspace_.enter(built);
+      workspace_.make_references(open, {&base, &head});
+      workspace_.scheduler(rounds_, workspace_.config().budget).compare(base, head, open, cells_, question_);
+    } catch (const BuildFailure& failure) {
+      if (named) throw;
+      report_.notes.push_back(fmt::format("no paired rounds: {}", failure.what()));
+    }
+  }
+
+  void print(const Build& head, Comparison comparison) {
+    const Store* store = workspace_.store();
+    report_.head = side_.label;
+    report_.threshold = question_.threshold;
+    report_.hosts.push_back({workspace_.host(),
+                             store != nullptr ? store->run(workspace_.run_id()) : std::nullopt,
+                             baseline_ ? baseline_->build : std::nullopt, head, std::move(comparison)});
+    find_drift(question_, report_);
+    report_.notes.push_back(fmt::format("stored in {}{}", workspace_.store_path(),
+                                        baseline_ ? "" : "; the next run will be judged against it"));
+    workspace_.print(report_);
+    const Comparison& judged = report_.hosts.front().comparison;
+    workspace_.check_requirements(judged);
+    if (std::ranges::none_of(judged.cells, [](const CellResult& r) { return r.head.has_value(); })) {
+      throw Error("nothing could be measured");
+    }
+  }
+
+  const Options* options_;
+  Workspace workspace_;
+  std::vector<Cell> cells_;
+  Side side_;
+  Question question_;
+  std::optional<Baseline> baseline_;
+  std::set<std::string> base_builds_;  // the stored one, and the same source built again
+  std::vector<Round> rounds_;
+  Report report_;
+};
+
 }  // namespace
 
 int run_command(const Options& options) {
-  Workspace workspace(options);
-  const std::vector<Cell> cells = workspace.cells();
-  const Side side = head_side(workspace, options);
-  if (!side.run.empty()) throw Error("--build needs something to run, not a stored run");
-  const std::optional<Side> named =
-      options.baseline.empty() ? std::nullopt : std::optional(workspace.resolver().side(options.baseline));
-  if (options.dry_run) {
-    workspace.print_cells(cells);
-    return 0;
-  }
-  workspace.prepare(cells);
-  const Builder builder = workspace.builder();
-  const Runnable head = builder.build(side);
-  workspace.check_requirements(head);
-  std::optional<Baseline> baseline =
-      named ? named_baseline(workspace, *named) : default_baseline(workspace, head.build, cells);
-  if (named && !baseline->build && !builder.can_build(*named))
-    throw Error("{} has no results on this host", named->label);
-
-  std::set<std::string> base_builds;
-  if (baseline && baseline->build) base_builds.insert(baseline->build->id);
-  std::vector<Round> rounds = workspace.stored_rounds(workspace.host(), base_builds);
-  const Seconds budget = options.budget.empty() ? Seconds::max() : workspace.config().budget;
-  const Contender measured = workspace.enter(head);
-  workspace.make_references(cells, {&measured});
-  workspace.scheduler(rounds, budget).measure(measured, cells, options.rounds);
-
-  Report report;
-  Question question = workspace.question(workspace.host());
-  question.head = [&](const Round& round, const Arm& arm) {
-    return round.run == workspace.run_id() && &arm == &round.arms.back();
-  };
-  if (baseline) {
-    question.same_binary = baseline->build && baseline->build->binary_hash == head.build.binary_hash;
-    question.base = [&](const Round& round, const Arm& arm) {
-      const bool chosen_run = baseline->side.run.empty() || round.run == baseline->side.run;
-      return base_builds.contains(arm.build) && !question.head(round, arm) && chosen_run;
-    };
-    const std::vector<Cell> open = to_confirm(judge(rounds, cells, question), named.has_value());
-    if (!open.empty() && builder.can_build(baseline->side)) {
-      try {
-        const Runnable base = builder.build(baseline->side);
-        base_builds.insert(baseline->build.emplace(base.build).id);
-        const Contender trusted = workspace.enter(base);
-        workspace.make_references(open, {&trusted, &measured});
-        workspace.scheduler(rounds, workspace.config().budget)
-            .compare(trusted, measured, open, cells, question);
-      } catch (const BuildFailure& failure) {
-        if (named) throw;
-        report.notes.push_back(fmt::format("no paired rounds: {}", failure.what()));
-      }
-    }
-    report.base = baseline->side.label;
-    report.again = builder.can_build(baseline->side) ? workspace.again(baseline->side, side) : "";
-  }
-  Comparison comparison = judge(rounds, cells, question);
-  report.findings = find_problems(workspace, head, comparison, workspace.config().budget);
-  workspace.finish();
-
-  report.head = side.label;
-  report.threshold = question.threshold;
-  const Store* store = workspace.store();
-  report.hosts.push_back({workspace.host(), store != nullptr ? store->run(workspace.run_id()) : std::nullopt,
-                          baseline ? baseline->build : std::nullopt, head.build, std::move(comparison)});
-  find_drift(question, report);
-  report.notes.push_back(fmt::format("stored in {}{}", workspace.store_path(),
-                                     baseline ? "" : "; the next run will be judged against it"));
-  workspace.print(report);
-  workspace.check_requirements(report.hosts.front().comparison);
-  if (std::ranges::none_of(report.hosts.front().comparison.cells,
-                           [](const CellResult& r) { return r.head.has_value(); })) {
-    throw Error("nothing could be measured");
-  }
+  Measurer(options).run();
   return 0;
 }
 

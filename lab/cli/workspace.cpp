@@ -20,8 +20,9 @@ namespace fs = std::filesystem;
 fs::path cache_folder() {
   for (const auto& [name, below] :
        {std::pair{"LAB_CACHE", ""}, {"XDG_CACHE_HOME", "inferlab"}, {"HOME", ".cache/inferlab"}}) {
-    if (const char* value = std::getenv(name); value != nullptr && *value != '\0')
+    if (const char* value = std::getenv(name); value != nullptr && *value != '\0') {
       return fs::absolute(fs::path(value) / below);
+    }
   }
   throw Error("there is nowhere to keep builds and models; set LAB_CACHE to a folder");
 }
@@ -71,8 +72,9 @@ std::vector<Cell> Workspace::cells() {
     const Generator::Names& names = context_.generator.names();
     const std::vector<std::string>& choices = axis == "isa" ? names.isas : names.backends;
     for (const AxisValue& value : values) {
-      if (std::ranges::count(choices, value.text) == 0)
+      if (std::ranges::count(choices, value.text) == 0) {
         throw Error("{}: {}", value.origin, unknown_name(axis, value.text, choices));
+      }
     }
   }
   return choose_cells(*options_, config_, context_);
@@ -90,8 +92,9 @@ void Workspace::prepare(std::span<const Cell> cells) {
 void Workspace::check_requirements(const Runnable& runnable) const {
   for (const auto& [axis, values] : config_.required) {
     for (const AxisValue& value : values) {
-      if (runnable.offers.contains(axis) && std::ranges::count(runnable.offers.at(axis), value.text) > 0)
+      if (runnable.offers.contains(axis) && std::ranges::count(runnable.offers.at(axis), value.text) > 0) {
         continue;
+      }
       throw Error("{} requires the {} {}, which this host or its build lacks", value.origin, axis,
                   value.text);
     }
@@ -102,8 +105,9 @@ void Workspace::check_requirements(const Comparison& comparison) const {
   for (const CellResult& result : comparison.cells) {
     for (const auto& [axis, values] : config_.required) {
       if (!result.broken_on_both_sides ||
-          std::ranges::count(values, result.cell[axis], &AxisValue::text) == 0)
+          std::ranges::count(values, result.cell[axis], &AxisValue::text) == 0) {
         continue;
+      }
       throw Error("the required cell {} is {}", result.cell.id(), result.note);
     }
   }
@@ -166,6 +170,17 @@ void Workspace::keep(const Round& round) {
   } catch (const std::exception& error) {
     throw Error("cannot write to {}: {}. Earlier rounds are kept", store_path_.string(), error.what());
   }
+}
+
+std::optional<Build> Workspace::stored_build(const Host& host, const Side& side, std::string id) const {
+  if (!store_ || (!side.run.empty() && store_->run(side.run).value_or(Run{}).host != host.id)) {
+    return std::nullopt;
+  }
+  if (!side.run.empty()) id = store_->head_of(side.run).value_or("");
+  for (const Build& build : store_->builds(host.id)) {
+    if (side.is_source_of(build) || build.id == id) return build;
+  }
+  return std::nullopt;
 }
 
 std::vector<Round> Workspace::stored_rounds(const Host& host, const std::set<std::string>& builds) const {

@@ -44,6 +44,11 @@ class Workspace {
   void make_references(std::span<const Cell> cells, std::initializer_list<const Contender*> trusted);
   Scheduler scheduler(std::vector<Round>& rounds, Seconds budget);
 
+  // The build that stands for a side among a host's results: of several from one source, the one measured
+  // last.
+  // A program is known by its build's id.
+  [[nodiscard]] std::optional<Build> stored_build(const Host& host, const Side& side,
+                                                  std::string id = "") const;
   // Stored rounds of these builds on a host.
   [[nodiscard]] std::vector<Round> stored_rounds(const Host& host, const std::set<std::string>& builds) const;
   // A question with the threshold and the host's history filled in.

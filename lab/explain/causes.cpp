@@ -54,8 +54,9 @@ void add_operations(const Measured& base, const Measured& head, int direction, s
   const std::map<std::string, Operation> all = operations(base, head);
   // The profile is one short pass, so it gives the proportions and the timed rounds give the size.
   double profiled = 0;
-  for (const auto& [subject, operation] : all)
+  for (const auto& [subject, operation] : all) {
     profiled += std::max(0.0, direction * (operation.sides[1].seconds - operation.sides[0].seconds));
+  }
   for (const auto& [subject, operation] : all) {
     const auto& [before, after] = operation.sides;
     Cause cause{subject, "", operation.op, {}};
@@ -111,8 +112,9 @@ std::vector<Cause> explain(const CellResult& result, const std::optional<Build>&
   // Other metrics lead only where the time stood still.
   std::vector<Cause> excesses;
   excesses.reserve(result.excesses.size());
-  for (const Excess& e : result.excesses)
+  for (const Excess& e : result.excesses) {
     excesses.push_back({e.name, fmt::format("{:.4g} -> {:.4g} {}", e.base, e.head, e.unit), e.name, {}});
+  }
   causes.insert(direction > 0 ? causes.end() : causes.begin(), excesses.begin(), excesses.end());
   return causes;
 }

@@ -37,8 +37,9 @@ std::optional<Place> float_width(const CellResult& result) {
 
 std::optional<Place> small_batch(const CellResult& result) {
   const std::optional<TestName> test = TestName::parse(result.cell["test"]);
-  if (!test || (test->kind != "pp" && test->kind != "n") || test->tokens > kLargestSmallBatch)
+  if (!test || (test->kind != "pp" && test->kind != "n") || test->tokens > kLargestSmallBatch) {
     return std::nullopt;
+  }
   return Place{std::to_string(test->depth), static_cast<double>(test->tokens)};
 }
 
@@ -64,8 +65,9 @@ void climb(const Ladder& ladder, std::span<const CellResult> results, std::vecto
     for (const auto& member : members) {
       const auto below = members.lower_bound(member.first);
       const auto best = std::ranges::max_element(members.begin(), below, {}, speed);
-      if (best != below && speed(member) < speed(*best))
+      if (best != below && speed(member) < speed(*best)) {
         found.push_back({ladder.rule, ladder.expectation, best->second->cell, member.second->cell});
+      }
     }
   }
 }

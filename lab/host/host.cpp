@@ -44,8 +44,9 @@ std::vector<std::string> cpu_features() {
 
 std::vector<hwloc_obj_t> objects(hwloc_topology_t topology, hwloc_obj_type_t type) {
   std::vector<hwloc_obj_t> all;
-  for (hwloc_obj_t next = nullptr; (next = hwloc_get_next_obj_by_type(topology, type, next)) != nullptr;)
+  for (hwloc_obj_t next = nullptr; (next = hwloc_get_next_obj_by_type(topology, type, next)) != nullptr;) {
     all.push_back(next);
+  }
   return all;
 }
 
@@ -60,9 +61,10 @@ std::string cpu_model(hwloc_topology_t topology) {
   const std::vector<hwloc_obj_t> packages = objects(topology, HWLOC_OBJ_PACKAGE);
   hwloc_obj_t cpu = packages.empty() ? hwloc_get_root_obj(topology) : packages.front();
   std::string model = info(cpu, "CPUModel");
-  if (!info(cpu, "CPUPart").empty())
+  if (!info(cpu, "CPUPart").empty()) {
     return fmt::format("{} {} {}", model.empty() ? "Arm" : model, info(cpu, "CPUImplementer"),
                        info(cpu, "CPUPart"));
+  }
   if (info(cpu, "CPUModelNumber").empty()) return model.empty() ? "unknown CPU" : model;
   return fmt::format("{} (family {}, model {})", model, info(cpu, "CPUFamilyNumber"),
                      info(cpu, "CPUModelNumber"));
@@ -75,8 +77,9 @@ std::vector<Host::Cache> caches(hwloc_topology_t topology) {
                                    {HWLOC_OBJ_L3CACHE, "L3"},
                                    {HWLOC_OBJ_L4CACHE, "L4"}}) {
     std::map<std::pair<int64_t, int64_t>, int64_t> counts;
-    for (hwloc_obj_t cache : objects(topology, type))
+    for (hwloc_obj_t cache : objects(topology, type)) {
       ++counts[{cache->attr->cache.size, hwloc_bitmap_weight(cache->cpuset)}];
+    }
     for (const auto& [shape, count] : counts) all.push_back({name, shape.first, count, shape.second});
   }
   return all;
@@ -104,8 +107,9 @@ std::vector<Host::CoreKind> core_kinds(hwloc_topology_t topology) {
 std::string xml(hwloc_topology_t topology) {
   char* buffer = nullptr;
   int size = 0;
-  if (hwloc_topology_export_xmlbuffer(topology, &buffer, &size, 0) != 0)
+  if (hwloc_topology_export_xmlbuffer(topology, &buffer, &size, 0) != 0) {
     throw Error("hwloc cannot export the topology");
+  }
   std::string text(buffer);
   hwloc_free_xmlbuffer(topology, buffer);
   return text;

@@ -27,19 +27,22 @@ class Reader {
     check_keys(root, {"matrix", "models", "build", "gate", "require"});
     if (const toml::node* matrix = root.get("matrix")) {
       config.matrix.clear();
-      for (const toml::node* block : elements(*matrix))
+      for (const toml::node* block : elements(*matrix)) {
         config.matrix.push_back(read_block(table(*block, "matrix")));
+      }
     }
     for (const auto& [name, path] : section(root, "models")) {
-      if (name.str().find('/') != std::string_view::npos)
+      if (name.str().find('/') != std::string_view::npos) {
         throw Error("{}: a model's name cannot hold a /", at(path));
+      }
       config.models[std::string(name.str())] = folder_ / with_home(text(path));
     }
     const toml::table& build = section(root, "build");
     check_keys(build, {"command", "variants"});
     if (const toml::node* command = build.get("command")) config.variants["default"] = text(*command);
-    for (const auto& [name, command] : section(build, "variants"))
+    for (const auto& [name, command] : section(build, "variants")) {
       config.variants[std::string(name.str())] = text(command);
+    }
 
     const toml::table& gate = section(root, "gate");
     check_keys(gate, {"threshold", "thresholds", "budget", "timeout", "main_branch"});
@@ -53,8 +56,9 @@ class Reader {
     setting(gate, "main_branch", config.main_branch, std::identity{});
 
     check_keys(section(root, "require"), {"isa", "backend"});
-    for (auto& [axis, values] : read_axes(section(root, "require")))
+    for (auto& [axis, values] : read_axes(section(root, "require"))) {
       config.required[axis] = std::move(values);
+    }
   }
 
   [[nodiscard]] std::string at(const auto& item) const {
@@ -77,8 +81,9 @@ class Reader {
 
   void check_keys(const toml::table& table, const std::vector<std::string>& known) const {
     for (const auto& [key, value] : table) {
-      if (std::ranges::count(known, key.str()) == 0)
+      if (std::ranges::count(known, key.str()) == 0) {
         throw Error("{}: {}", at(key), unknown_name("key", key.str(), known));
+      }
     }
   }
 
@@ -96,8 +101,9 @@ class Reader {
   [[nodiscard]] std::string text(const toml::node& node) const {
     if (node.is_integer()) return std::to_string(node.as_integer()->get());
     if (node.is_floating_point()) return fmt::to_string(node.as_floating_point()->get());
-    if (!node.is_string() || node.as_string()->get().empty())
+    if (!node.is_string() || node.as_string()->get().empty()) {
       throw Error("{}: expected some text in quotes, or a number", at(node));
+    }
     return node.as_string()->get();
   }
 
@@ -116,8 +122,9 @@ class Reader {
     for (const auto& [key, node] : table) {
       if (key == "include" || key == "exclude") continue;
       if (elements(node).empty()) throw Error("{}: the list for {} is empty", at(node), key.str());
-      for (const toml::node* value : elements(node))
+      for (const toml::node* value : elements(node)) {
         axes[std::string(key.str())].push_back({with_home(text(*value)), at(*value), folder_});
+      }
     }
     return axes;
   }
@@ -171,8 +178,9 @@ void read_config(const fs::path& file, Config& config) {
   std::ifstream in(file, std::ios::binary);
   std::string text(kLargestFile + 1, '\0');
   text.resize(in.read(text.data(), std::ssize(text)).gcount());
-  if (text.size() > kLargestFile)
+  if (text.size() > kLargestFile) {
     throw Error("{} is larger than the limit of 1 MiB for a matrix file", file.string());
+  }
   if (!in.eof()) throw Error("cannot read {}: {}", file.string(), std::strerror(errno));
   parse_config(text, file, config);
 }
@@ -202,8 +210,9 @@ Seconds parse_duration(const std::string& text) {
   if (text.size() < kLongestNumber && std::regex_match(text, parts, pattern)) {
     for (size_t i = 1; i <= 3; ++i) seconds = 60 * seconds + (parts[i].matched ? std::stod(parts[i]) : 0);
   }
-  if (seconds <= 0 || seconds > 1e8)
+  if (seconds <= 0 || seconds > 1e8) {
     throw Error(R"(write a duration with its unit, such as "90s", "3m" or "1h30m", not "{}")", text);
+  }
   return Seconds(seconds);
 }
 

@@ -32,8 +32,9 @@ std::string whole_number(const std::string& text, std::string_view axis, size_t 
 // A model that is given by its path takes its name from it, so that cells mean the same on every host.
 std::string name_model(const AxisValue& value, RunnerContext& context) {
   const std::string shape = value.text.substr(0, value.text.find(':'));
-  if (context.models.contains(value.text) || context.generator.names().shapes.contains(shape))
+  if (context.models.contains(value.text) || context.generator.names().shapes.contains(shape)) {
     return value.text;
+  }
   fs::path path = (value.base / value.text).lexically_normal();
   if (!path.has_filename()) path = path.parent_path();
   if (!fs::exists(path)) {
@@ -45,8 +46,9 @@ std::string name_model(const AxisValue& value, RunnerContext& context) {
   std::string name = snapshot                      ? path.parent_path().parent_path().filename()
                      : path.extension() == ".gguf" ? path.stem()
                                                    : path.filename();
-  if (const size_t dashes = name.rfind("--"); snapshot && dashes != std::string::npos)
+  if (const size_t dashes = name.rfind("--"); snapshot && dashes != std::string::npos) {
     name.erase(0, dashes + 2);
+  }
   if (context.generator.names().shapes.contains(name)) name += ".file";  // never the generated model's cell
   if (const auto [known, added] = context.models.emplace(name, path);
       !added && !fs::equivalent(known->second, path)) {
@@ -69,8 +71,9 @@ std::string spell(const Runner& runner, const std::string& axis, const AxisValue
     check_choice(axis, lower, choices);
     return lower;
   }
-  if (axis != runner.subject && axis != "type" && axis != "test")
+  if (axis != runner.subject && axis != "type" && axis != "test") {
     throw Error("the {} runner has no {} axis", runner.name, axis);
+  }
   return runner.spell(axis, axis == "model" ? name_model(value, context) : value.text, context);
 } catch (const Error& error) {
   throw Error("{}: {}", value.origin, error.what());
@@ -90,8 +93,9 @@ Spelled spell_all(const Runner& runner, const AxisValues& axes, bool patterns, R
 // Unless the block says, the subject axis that it uses tells which runner it means.
 const Runner& runner_of(const AxisValues& axes, RunnerContext& context) {
   if (const auto named = axes.find("runner"); named != axes.end()) {
-    if (named->second.size() > 1)
+    if (named->second.size() > 1) {
       throw Error("{}: give each runner a [[matrix]] block of its own", named->second[1].origin);
+    }
     return find_runner(spell(runners().front(), "runner", named->second.front(), context));
   }
   const auto implied =
@@ -118,8 +122,9 @@ std::vector<Settings> combinations(const Spelled& axes) {
   std::vector<Settings> all{{}};
   for (const std::string& axis : axis_names()) {
     if (!axes.contains(axis)) continue;
-    if (all.size() * axes.at(axis).size() > kMostCells)
+    if (all.size() * axes.at(axis).size() > kMostCells) {
       throw Error("the matrix has more than {} cells", kMostCells);
+    }
     std::vector<Settings> longer;
     for (const Settings& partial : all) {
       for (const std::string& value : axes.at(axis)) longer.emplace_back(partial)[axis] = value;
@@ -134,8 +139,9 @@ Cell make_cell(const Runner& runner, Settings axes, RunnerContext& context) {
     if (!axes.contains(needed)) throw Error("the {} runner needs a {}", runner.name, needed);
   }
   if (const auto depth = axes.extract("depth"); depth && depth.mapped() != "0" && axes["test"] != "load") {
-    if (axes["test"].find('@') != std::string::npos)
+    if (axes["test"].find('@') != std::string::npos) {
       throw Error("the test {} has a depth already", axes["test"]);
+    }
     axes["test"] = runner.spell("test", axes["test"] + "@d" + depth.mapped(), context);
   }
   axes["runner"] = runner.name;
@@ -152,8 +158,9 @@ std::vector<Cell> expand(const std::string& origin, const AxisValues& axes,
   for (const AxisValues& entry : exclude) exclusions.push_back(spell_all(runner, entry, true, context));
   std::vector<Cell> cells;
   try {
-    for (const Settings& combination : combinations(spelled))
+    for (const Settings& combination : combinations(spelled)) {
       cells.push_back(make_cell(runner, combination, context));
+    }
   } catch (const Error& error) {
     throw Error("{}: {}", origin, error.what());
   }
@@ -181,8 +188,9 @@ std::vector<Cell> expand(std::span<const Block> blocks, RunnerContext& context) 
     if (cells.size() > kMostCells) throw Error("the matrix has more than {} cells", kMostCells);
   };
   for (const Block& block : blocks) {
-    if (!block.axes.empty() || block.include.empty())
+    if (!block.axes.empty() || block.include.empty()) {
       add(expand(block.origin, block.axes, block.exclude, context));
+    }
     for (AxisValues entry : block.include) {
       const std::string origin = entry.begin()->second.front().origin;
       entry.insert(block.axes.begin(), block.axes.end());

@@ -55,8 +55,9 @@ TEST(Matrix, SpellingsOfOneCellBecomeOne) {
 TEST(Matrix, NamesRealModelsAfterTheirFiles) {
   const TempFolder folder;
   for (const char* file :
-       {"a/real.gguf", "b/real.gguf", "toy.gguf", "models--Org--Name/snapshots/abc/config.json"})
+       {"a/real.gguf", "b/real.gguf", "toy.gguf", "models--Org--Name/snapshots/abc/config.json"}) {
     folder.write(file, "");
+  }
   const auto with = [&](const std::string& models) {
     return ids("models.mine = 'b/real.gguf'\n[matrix]\ntest = 'tg1'\nmodel = " + models, folder / "lab.toml");
   };
@@ -110,8 +111,9 @@ RC_GTEST_PROP(Matrix, HasOneCellForEachCombination, ()) {
 
 TEST(Matrix, OnlyTakesPatternsOrWholeParts) {
   const Cell cell({{"model", "toy"}, {"type", "q4_k_m"}, {"test", "tg32"}});
-  for (const char* pattern : {"tg32", "toy/q4_k_m", "engine/*/tg*", "*q4_k*"})
+  for (const char* pattern : {"tg32", "toy/q4_k_m", "engine/*/tg*", "*q4_k*"}) {
     EXPECT_TRUE(matches(pattern, cell)) << pattern;
+  }
   for (const char* pattern : {"tg3", "q4_k", "kernels/*"}) EXPECT_FALSE(matches(pattern, cell)) << pattern;
 }
 

@@ -38,8 +38,9 @@ double divergence(std::span<const float> got, std::span<const float> want) {
   const double got_total = log_sum_exp(got);
   const double want_total = log_sum_exp(want);
   double sum = 0;
-  for (size_t i = 0; i < want.size(); ++i)
+  for (size_t i = 0; i < want.size(); ++i) {
     sum += std::exp(want[i] - want_total) * (want[i] - want_total - got[i] + got_total);
+  }
   return sum;
 }
 

@@ -147,12 +147,14 @@ std::map<const Arm*, double> Crew::time_slices(std::vector<size_t>& members) {
       if (slice.allocations) arm.metrics[kAllocations] += *slice.allocations;
     });
     enough = enough || any(has_enough);
-    if (turn + 1 == kMidway)
+    if (turn + 1 == kMidway) {
       take_turn(members, 0, [&](Worker& worker, Arm& arm) { midway[&arm] = worker.usage().memory; });
+    }
   }
   for (const size_t member : members) {
-    for (auto& [key, total] : arms_[member].metrics)
+    for (auto& [key, total] : arms_[member].metrics) {
       total /= static_cast<double>(arms_[member].slices.size());
+    }
   }
   return midway;
 }
@@ -169,8 +171,9 @@ void Crew::profile_slices(std::vector<size_t>& members) {
       profiles[&arm].push_back(worker.profile(turn % arm.workload.kinds.size()));
     });
   }
-  for (const size_t member : members)
+  for (const size_t member : members) {
     arms_[member].routes = per_pass(profiles[&arms_[member]], arms_[member].workload.kinds);
+  }
 }
 
 }  // namespace inferlab::lab

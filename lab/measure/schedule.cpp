@@ -66,8 +66,9 @@ bool Scheduler::sweep(std::span<const Contender> contenders, std::vector<Task> t
       if (start >= bench_.budget) return false;
       Record& record = records_[task.cell];
       std::optional<Seconds> left;
-      if (done > 0 || unknown_left == 0)
+      if (done > 0 || unknown_left == 0) {
         left = std::min(known_left + spent * unknown_left / std::max<size_t>(done, 1), bench_.budget - start);
+      }
       bench_.progress(
           fmt::format("round {}, cell {} of {}: {}", record.rounds + 1, done + 1, total, task.cell.id()),
           left);
@@ -127,8 +128,9 @@ Decision Scheduler::contrast(const Contender& contender, const Cell& first, cons
     ratios.push_back(std::log(arms[1].pass_seconds() / arms[1].workload.work * arms[0].workload.work /
                               arms[0].pass_seconds()));
     // Nobody needs proof that there is no finding.
-    if (decide(ratios, rule).verdict != Verdict::inconclusive || (round > 1 && median(ratios) < cut(rule)))
+    if (decide(ratios, rule).verdict != Verdict::inconclusive || (round > 1 && median(ratios) < cut(rule))) {
       break;
+    }
   }
   return decide(ratios, rule);
 }
@@ -153,8 +155,9 @@ void Scheduler::compare(const Contender& base, const Contender& head, std::span<
       if (done && !in_pool) continue;
       const size_t rounds = timed ? result.head->rounds : 0;
       const bool suspect = !done && result.suspect;
-      if (suspect || !extended)
+      if (suspect || !extended) {
         tasks.push_back({result.cell, until_next_look(rounds), suspect, !result.paired});
+      }
     }
     if (tasks.empty()) return;
     if (sweep(std::array{base, head}, std::move(tasks))) continue;

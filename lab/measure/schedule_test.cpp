@@ -59,8 +59,9 @@ class FakeWorker final : public Worker {
 class Schedule : public testing::Test {
  protected:
   Schedule() {
-    for (const char* test : {"a", "b", "c"})
+    for (const char* test : {"a", "b", "c"}) {
       bench_.inputs[cells_.emplace_back(Settings{{"test", test}})] = {"", "model", 1 << 30};
+    }
     bench_.clock = [this] { return Seconds(world_.now); };
     bench_.keep = [this](const Round&) { ++kept_; };
     bench_.progress = [](auto&&...) {};

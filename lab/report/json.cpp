@@ -21,12 +21,15 @@ Json host_json(const Host& h) {
            {"cpus", h.cpus},
            {"features", h.features},
            {"caches", Json::array()}};
-  for (const auto& c : h.caches)
+  for (const auto& c : h.caches) {
     out["caches"].push_back({{"name", c.name}, {"bytes", c.bytes}, {"count", c.count}, {"cpus", c.cpus}});
-  for (const auto& k : h.core_kinds)
+  }
+  for (const auto& k : h.core_kinds) {
     out["core_kinds"].push_back({{"name", k.name}, {"cpus", k.cpus}, {"cores", k.cores}});
-  for (const auto& n : h.numa_nodes)
+  }
+  for (const auto& n : h.numa_nodes) {
     out["numa_nodes"].push_back({{"number", n.number}, {"cpus", n.cpus}, {"bytes", n.bytes}});
+  }
   return out;
 }
 
@@ -86,8 +89,9 @@ std::string report_text(const Report& report, const Style& /*style*/) {
               {"cells", Json::array()},
               {"findings", Json::array()},
               {"notes", report.notes}});
-  for (const Finding& finding : report.findings)
+  for (const Finding& finding : report.findings) {
     out["findings"].push_back({{"rule", finding.rule}, {"message", finding.message}});
+  }
   for (const HostReport& host : report.hosts) {
     for (const CellResult& result : host.comparison.cells) out["cells"].push_back(cell_json(result, host));
     Json entry = host_json(host.host);
@@ -121,8 +125,9 @@ std::string host_text(const Host& host, const Settings& facts) {
 
 std::string cells_text(std::span<const Cell> cells) {
   Json out{{"cells", Json::array()}, {"findings", Json::array()}};
-  for (const Cell& cell : cells)
+  for (const Cell& cell : cells) {
     out["cells"].push_back({{"id", cell.id()}, {"test", cell["test"]}, {"axes", cell.axes()}});
+  }
   return text(out);
 }
 

@@ -46,11 +46,13 @@ std::string report_text(const Report& report, const Style& /*style*/) {
   std::string out = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"inferlab\">\n";
   for (const HostReport& host : report.hosts) {
     Suite suite;
-    for (const CellResult& r : host.comparison.cells)
+    for (const CellResult& r : host.comparison.cells) {
       suite.add(host.host.name, r.cell.id(), r.verdict.value_or(Verdict::pass), r.estimate,
                 cause_line(r, host));
-    if (const auto& pooled = host.comparison.pooled)
+    }
+    if (const auto& pooled = host.comparison.pooled) {
       suite.add(host.host.name, "pooled", pooled->verdict, pooled->estimate, "");
+    }
     out += fmt::format(
         "  <testsuite name=\"{}\" tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\">\n{}  "
         "</testsuite>\n",

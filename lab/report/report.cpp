@@ -7,8 +7,9 @@ namespace inferlab::lab {
 std::optional<Verdict> Report::verdict() const {
   Verdict worst = Verdict::pass;
   for (const HostReport& host : hosts) {
-    for (const CellResult& cell : host.comparison.cells)
+    for (const CellResult& cell : host.comparison.cells) {
       worst = std::min(worst, cell.verdict.value_or(Verdict::pass));
+    }
     if (const auto& pooled = host.comparison.pooled) worst = std::min(worst, pooled->verdict);
   }
   return base.empty() && !blocks(worst) ? std::nullopt : std::optional(worst);

@@ -29,8 +29,9 @@ std::string resolved(const CellResult& r) {
 
 Table changes_table(const Results& results) {
   Table table{{"cell", "base -> head", "change [99% interval]"}, {}};
-  for (const CellResult* r : results)
+  for (const CellResult* r : results) {
     table.rows.push_back({r->cell.id(), speed(*r), r->estimate ? describe(*r->estimate) : ""});
+  }
   return table;
 }
 
@@ -61,10 +62,12 @@ Table trimmed(Table table) {
 
 std::vector<std::string> cause_lines(const CellResult& r, const HostReport& host) {
   std::vector<std::string> lines;
-  for (const Cause& cause : explain(r, host.base, host.head))
+  for (const Cause& cause : explain(r, host.base, host.head)) {
     lines.push_back(cause.text(r.by_time == Verdict::regressed));
-  if (!r.note.empty() && r.verdict != Verdict::pass)
+  }
+  if (!r.note.empty() && r.verdict != Verdict::pass) {
     lines.insert(r.verdict == Verdict::wrong ? lines.begin() : lines.end(), r.note);
+  }
   return lines;
 }
 
@@ -80,8 +83,9 @@ Group make_group(Verdict verdict, Results results, const HostReport& host, const
   for (const CellResult* r : results) {
     const std::vector<Cause> causes = explain(*r, host.base, host.head);
     for (size_t i = 0; i < causes.size() && (i == 0 || r == results.front()); ++i) {
-      if (told.insert(causes[i].subject).second && r != results.front())
+      if (told.insert(causes[i].subject).second && r != results.front()) {
         group.causes.push_back(causes[i].text(r->by_time == Verdict::regressed));
+      }
     }
   }
   if (group.causes.size() > kMostCauses) {
@@ -89,8 +93,9 @@ Group make_group(Verdict verdict, Results results, const HostReport& host, const
         fmt::format("and {} more; --format json has each cell's", group.causes.size() - kMostCauses + 1);
     group.causes.resize(kMostCauses);
   }
-  if (!report.again.empty() && verdict <= Verdict::improved)
+  if (!report.again.empty() && verdict <= Verdict::improved) {
     group.again = report.again + " --only " + shell_word(results.front()->cell.id());
+  }
   return group;
 }
 
@@ -102,6 +107,12 @@ std::vector<std::string> build_facts(const HostReport& host) {
         fmt::format("the base was built differently: {} {}", host.base->compiler, host.base->flags));
   }
   return facts;
+}
+
+// What cells of one verdict must share to be told together. Notes with figures in them would part every cell.
+std::string family(const CellResult& result, const std::vector<Cause>& causes) {
+  if (!causes.empty()) return causes.front().family;
+  return (result.paired && result.estimate) || result.verdict == Verdict::wrong ? "" : result.note;
 }
 
 Section make_section(const HostReport& host, const Report& report) {
@@ -121,21 +132,21 @@ Section make_section(const HostReport& host, const Report& report) {
     const std::vector<Cause> causes = explain(r, host.base, host.head);
     const Verdict verdict = r.verdict.value_or(Verdict::pass);
     if (verdict == Verdict::pass && !r.note.empty()) ++notes[r.note];
-    if (r.head && !is_checked(r.head->metrics) && r.note.empty())
+    if (r.head && !is_checked(r.head->metrics) && r.note.empty()) {
       ++notes["the output has no reference to be checked against"];
+    }
     if (verdict == Verdict::pass && causes.empty()) {
       unchanged.push_back(&r);
     } else if (verdict != Verdict::added || report.kind != Report::Kind::run) {
-      groups[{verdict, !causes.empty()                                         ? causes.front().family
-                       : (r.paired && r.estimate) || verdict == Verdict::wrong ? ""
-                                                                               : r.note}]
-          .push_back(&r);
+      groups[{verdict, family(r, causes)}].push_back(&r);
     }
   }
-  for (const auto& [key, results] : groups)
+  for (const auto& [key, results] : groups) {
     section.groups.push_back(make_group(key.first, results, host, report));
-  for (const auto& [note, count] : notes)
+  }
+  for (const auto& [note, count] : notes) {
     section.notes.push_back(fmt::format("{}: {}", plural(count, "cell"), note));
+  }
   if (const auto& pooled = host.comparison.pooled) {
     section.notes.push_back(fmt::format("the cells that did not move, taken together: {}, {}",
                                         name(pooled->verdict), describe(pooled->estimate)));
@@ -160,25 +171,25 @@ std::string headline(const Report& report, Verdict verdict) {
         std::ranges::all_of(host.comparison.cells, [](const CellResult& r) { return r.excesses.empty(); });
     const bool by_pool = pooled && pooled->verdict == verdict && verdict != Verdict::pass;
     hosts += by_pool || std::ranges::count(host.comparison.cells, verdict, &CellResult::verdict) > 0 ? 1 : 0;
-    if (by_pool)
+    if (by_pool) {
       pooled_note = fmt::format("the cells together {} ({})", name(verdict), describe(pooled->estimate));
+    }
   }
+  const std::map<Verdict, std::string_view> words{
+      {Verdict::regressed, only_time ? "slower" : "regressed"},
+      {Verdict::improved, "faster"},
+      {Verdict::pass, report.base.empty() ? "measured" : "unchanged"}};
   std::vector<std::string> parts;
   if (!pooled_note.empty() && !counts.contains(verdict)) parts.push_back(pooled_note);
   for (const auto& [kind, count] : counts) {
-    const std::string_view word = kind == Verdict::regressed && only_time ? "slower"
-                                  : kind == Verdict::improved             ? "faster"
-                                  : kind != Verdict::pass                 ? name(kind)
-                                  : report.base.empty()                   ? "measured"
-                                                                          : "unchanged";
+    const std::string_view word = words.contains(kind) ? words.at(kind) : name(kind);
     parts.push_back(parts.empty() ? fmt::format("{} of {} {}", count, plural(total, "cell"), word)
                                   : fmt::format("{} {}", count, word));
   }
-  const std::string where = report.hosts.size() == 1 ? ""
-                            : verdict == Verdict::pass
-                                ? fmt::format(" on {} hosts", report.hosts.size())
-                                : fmt::format(" on {} of {} hosts", hosts, report.hosts.size());
-  parts.front() += where;
+  if (report.hosts.size() > 1) {
+    parts.front() += fmt::format(
+        " on {}{} hosts", verdict == Verdict::pass ? "" : fmt::format("{} of ", hosts), report.hosts.size());
+  }
   return fmt::format("{} ({}{})", fmt::join(parts, ", "), report.base.empty() ? "" : report.base + " .. ",
                      report.head);
 }
@@ -198,8 +209,9 @@ Summary summarize(const Report& report) {
   std::ranges::transform(summary.answer, summary.answer.begin(),
                          [](unsigned char c) { return std::toupper(c); });
   for (const HostReport& host : report.hosts) summary.sections.push_back(make_section(host, report));
-  for (const Finding& finding : report.findings)
+  for (const Finding& finding : report.findings) {
     summary.notes.push_back(fmt::format("finding ({}): {}", finding.rule, finding.message));
+  }
   std::ranges::copy(report.notes, std::back_inserter(summary.notes));
   return summary;
 }

@@ -48,8 +48,9 @@ std::vector<std::string> describe(const Host& host) {
     cores += fmt::format("; {} {} (CPUs {})", kind.cores, kind.name, kind.cpus);
   }
   std::string memory;
-  for (const Host::Cache& cache : host.caches)
+  for (const Host::Cache& cache : host.caches) {
     memory += fmt::format("{} {} x {}, ", cache.name, cache.count, byte_size(cache.bytes));
+  }
   int64_t bytes = 0;
   for (const Host::NumaNode& node : host.numa_nodes) bytes += node.bytes;
   memory += fmt::format("{} in {}", byte_size(bytes), plural(host.numa_nodes.size(), "NUMA node"));

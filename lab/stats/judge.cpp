@@ -71,8 +71,9 @@ std::optional<Measured> summarize(const Sightings& side) {
   const Arm& latest = *side.back().arm;
   Metrics metrics;
   // An output that was wrong once is wrong, however often it is tried again.
-  for (const auto& [key, values] : readings)
+  for (const auto& [key, values] : readings) {
     metrics[key] = is_checked({{key, 0}}) ? std::ranges::max(values) : median(values);
+  }
   return Measured{latest.workload,
                   latest.settings,
                   profiled != nullptr ? profiled->routes : std::vector<Route>{},
@@ -98,11 +99,13 @@ std::optional<Ruling> judge_status(const Sightings& base, const Sightings& head,
   for (size_t i = 0; result.paired && i < head.size(); ++i) {
     if (broke(*head[i].arm) && !broke(*base[i].arm)) now = head[i].arm;
   }
-  if (now->status == Status::unsupported)
+  if (now->status == Status::unsupported) {
     return Ruling{before <= Status::discarded ? Verdict::missing : Verdict::unsupported, now->message};
+  }
   if (broke(*now)) {
-    if (before > Status::unsupported)
+    if (before > Status::unsupported) {
       return Ruling{Verdict::inconclusive, "broken on both sides: " + now->message, true, true};
+    }
     const std::string when =
         head.size() > 1 ? fmt::format(" (in one of {} rounds; --fresh starts again)", head.size()) : "";
     return Ruling{now->status == Status::hung ? Verdict::hung : Verdict::failed, now->message + when};
@@ -125,8 +128,9 @@ std::optional<Ruling> judge_work(const CellResult& result, bool has_baseline) {
   if (result.base && result.base->workload != result.head->workload) {
     const Workload& a = result.base->workload;
     const Workload& b = result.head->workload;
-    if (a.inputs != b.inputs)
+    if (a.inputs != b.inputs) {
       return Ruling{Verdict::inconclusive, "the two sides read different model files"};
+    }
     return Ruling{
         Verdict::inconclusive,
         fmt::format("the two sides ran different workloads (versions {} and {}; work of {:g} and {:g})",
@@ -138,11 +142,13 @@ std::optional<Ruling> judge_work(const CellResult& result, bool has_baseline) {
                       : Ruling{Verdict::wrong, *why};
   }
   if (base_wrong) return Ruling{Verdict::added, "the base's output is wrong"};
-  if (base == nullptr)
+  if (base == nullptr) {
     return has_baseline ? std::optional(Ruling{Verdict::added, "the base has no results for it", false})
                         : std::nullopt;
-  if (result.paired && is_checked(*base) && !is_checked(head))
+  }
+  if (result.paired && is_checked(*base) && !is_checked(head)) {
     return Ruling{Verdict::inconclusive, "the head's worker no longer gives its output to be checked"};
+  }
   if (!result.paired && result.base->settings != result.head->settings) {
     return Ruling{Verdict::inconclusive, "unpaired, and measured with different settings", false};
   }
@@ -160,8 +166,9 @@ std::pair<double, double> mean_and_variance(const Sightings& side, double drift_
   }
   const Estimate rounds = estimate(logs);
   double variance = rounds.error * rounds.error;
-  for (const auto& [run, count] : per_run)
+  for (const auto& [run, count] : per_run) {
     variance += drift_variance * std::pow(count / (rounds.freedom + 1), 2);
+  }
   return {median(logs), variance};
 }
 
@@ -203,8 +210,9 @@ Observations judge_paired(const Sightings& base, const Sightings& head, const Ru
   result.verdict = result.by_time = decision.verdict;
   result.settled = decision.settled;
   if (!ratios.empty()) result.estimate = decision.estimate;
-  if (decision.verdict == Verdict::inconclusive)
+  if (decision.verdict == Verdict::inconclusive) {
     result.note = fmt::format("undecided after {} rounds", ratios.size());
+  }
 
   // While the typical time looks slower, so do the others, and they would only hide that cause.
   const bool slower = decision.verdict != Verdict::pass && decision.estimate.mean >= cut(rule);
@@ -267,8 +275,9 @@ Decision pool(std::span<const Observations> cells, std::span<const Round> rounds
   for (const Round& round : rounds) {
     const Observations::key_type key{round.run, round.number};
     if (!seen.insert(key).second ||
-        !std::ranges::all_of(cells, [&](const Observations& cell) { return cell.contains(key); }))
+        !std::ranges::all_of(cells, [&](const Observations& cell) { return cell.contains(key); })) {
       continue;
+    }
     double& mean = means.emplace_back();
     for (const Observations& cell : cells) mean += cell.at(key) / static_cast<double>(cells.size());
   }

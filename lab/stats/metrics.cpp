@@ -108,8 +108,9 @@ MetricsVerdict judge_metrics(PairedArms rounds, const Rule& rule, bool with_time
       verdict.suspect = metric.name;
     }
   }
-  if (const auto stall = with_times && verdict.excesses.empty() ? fixed_stall(rounds, rule) : std::nullopt)
+  if (const auto stall = with_times && verdict.excesses.empty() ? fixed_stall(rounds, rule) : std::nullopt) {
     verdict.excesses.push_back(*stall);
+  }
   return verdict;
 }
 

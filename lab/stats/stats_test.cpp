@@ -109,9 +109,10 @@ class Judge : public testing::Test {
     std::vector<Cell> cells;
     for (size_t n = 0; n < 12; ++n) {
       cells.push_back(cell(n));
-      for (int64_t i = 0; i < 4; ++i)
+      for (int64_t i = 0; i < 4; ++i) {
         rounds.push_back(
             {"run", i, {arm("base", 1, Status::ok, n), arm("head", head_seconds(n), Status::ok, n)}});
+      }
     }
     return judge(rounds, cells, question_);
   }
@@ -142,8 +143,9 @@ TEST_F(Judge, NeverPassesADifferentWorkload) {
     if (change == 0) head.workload.inputs = "another model";
     if (change == 1) head.workload.version = 2;
     if (change == 2) head.workload.work = 2;
-    for (const bool paired : {true, false})
+    for (const bool paired : {true, false}) {
       EXPECT_EQ(after_four(arm("base", 1), head, paired).verdict, Verdict::inconclusive);
+    }
   }
 }
 

@@ -118,15 +118,17 @@ class Prompt final : public TokenJob {
       : TokenJob(model, test, kBatch), layers_(model.config.layers) {
     std::vector<std::string> types(layers_);
     for (const engine::TensorSpec& spec : tensor_specs(model.config)) {
-      if (spec.role >= Role::attention_norm)
+      if (spec.role >= Role::attention_norm) {
         types[spec.layer] += model.gguf.tensors.at(spec.name).format->name;
+      }
     }
     types.back() += "last";
     std::map<std::pair<size_t, std::string>, int> numbers;
     kinds.clear();
     for (size_t first = 0; first < test.tokens; first += kBatch) {
-      for (const std::string& layer : types)
+      for (const std::string& layer : types) {
         kinds.push_back(numbers.try_emplace({first, layer}, numbers.size()).first->second);
+      }
     }
   }
 
@@ -212,9 +214,10 @@ JobMaker attach(engine::Backend& backend) {
   return
       [&backend, model = std::shared_ptr<Model>()](const Request& request) mutable -> std::unique_ptr<Job> {
         const TestName& test = request.test;
-        if (test.kind == "sample")
+        if (test.kind == "sample") {
           return std::make_unique<Sampling>(read_config(engine::read_gguf(request.input)).vocabulary,
                                             test.tokens);
+        }
         if (test.kind == "load" || test.kind == "ttft") {
           model.reset();
           return std::make_unique<Start>(backend, request);

@@ -47,8 +47,9 @@ std::string spell(const std::string& axis, const std::string& value, RunnerConte
 // The type means nothing to most kernels, nor the depth. Cells that differ only in that become one.
 void complete(Cell& cell, RunnerContext& /*context*/) {
   const std::string op = parse_kernel(cell["kernel"]).op;
-  if (const std::string_view type = operations().at(op).type; !type.empty())
+  if (const std::string_view type = operations().at(op).type; !type.empty()) {
     cell.set("type", std::string(type));
+  }
   if (!cell.axes().contains("type")) throw Error("{} needs a type", cell["kernel"]);
   if (op != "attention") cell.set("test", cell["test"].substr(0, cell["test"].find('@')));
 }
@@ -56,8 +57,9 @@ void complete(Cell& cell, RunnerContext& /*context*/) {
 Input input(const Cell& cell, RunnerContext& context) {
   const KernelName kernel = parse_kernel(cell["kernel"]);
   // A width that the type cannot hold gets no file, and the worker calls the cell unsupported.
-  if (kernel.op != "matmul" || kernel.sizes[1] % context.generator.names().formats.at(cell["type"]) != 0)
+  if (kernel.op != "matmul" || kernel.sizes[1] % context.generator.names().formats.at(cell["type"]) != 0) {
     return {};
+  }
   return context.generator.synthesize(fmt::format("{}x{}", kernel.sizes[0], kernel.sizes[1]), cell["type"]);
 }
 

@@ -43,8 +43,9 @@ pid_t start(const Command& command, const std::array<int, 3>& streams) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   for (int fd = 0; fd < 3; ++fd) dup2(streams[fd], fd);
   for (const auto& [name, value] : command.environment) setenv(name.c_str(), value.c_str(), 1);
-  if (getppid() == parent && (command.folder.empty() || chdir(command.folder.c_str()) == 0))
+  if (getppid() == parent && (command.folder.empty() || chdir(command.folder.c_str()) == 0)) {
     execvp(argv[0], argv.data());
+  }
   dprintf(STDERR_FILENO, "cannot run %s: %s\n", argv[0], std::strerror(errno));
   _exit(127);
 }

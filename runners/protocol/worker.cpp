@@ -110,8 +110,9 @@ class ProcessWorker final : public Worker {
       throw WorkerFailure(Status::hung,
                           fmt::format("no answer to \"{}\" within {:g} s", op, timeout_.count()));
     }
-    if (failure == Resident::Failure::ended)
+    if (failure == Resident::Failure::ended) {
       throw WorkerFailure(Status::failed, "the worker ended with " + text);
+    }
     try {
       const json reply = json::parse(text);
       if (reply.contains("unsupported")) throw WorkerFailure(Status::unsupported, reply["unsupported"]);

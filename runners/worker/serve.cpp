@@ -56,8 +56,9 @@ std::unique_ptr<engine::Backend> backend_for(const json& cell) {
   }
   const std::string name = cell.value("backend", "cpu");
   const auto info = std::ranges::find(engine::backends(), name, &engine::BackendInfo::name);
-  if (info == engine::backends().end() || info->make == nullptr)
+  if (info == engine::backends().end() || info->make == nullptr) {
     throw Unsupported(fmt::format("this build has no {} back end", name));
+  }
   return info->make(options);
 }
 
@@ -125,8 +126,9 @@ class Server {
   }
 
   json slice(size_t index, std::vector<engine::OpRecord>* records) {
-    if (!job_ || index >= job_->kinds.size())
+    if (!job_ || index >= job_->kinds.size()) {
       throw std::runtime_error("there is no such slice; prepare a cell first");
+    }
     job_->before_slice(index);
     backend_->wake();
     backend_->profile_into(records);
