@@ -15,7 +15,9 @@ using engine::Role;
 using engine::Token;
 
 constexpr size_t kBatch = 512;
-constexpr size_t kCheckedRows = 4;  // of logits
+// Of logits. On a real model one token's error varies severalfold with the rounding, and so would a mean of a
+// few.
+constexpr size_t kCheckedRows = 24;
 
 std::vector<Token> seeded_tokens(size_t count, const engine::Config& config) {
   kernels::Random random(1);
@@ -47,12 +49,13 @@ std::pair<double, double> costs(const Model& model, const TestName& test, size_t
   return {flops, bytes};
 }
 
-// The logits of the test's last few tokens, fed `batch` at a time. The scalar kernels have to do the same as
-// the reference, so a long test is cut to what they finish in about ten seconds.
+// The logits of the last tokens of a test, which is repeated if it is short. The scalar kernels have to do
+// the same as the reference, so a long test is cut to what they finish in about ten seconds.
 Output teacher_forced(const Model& model, TestName test, size_t batch) {
   constexpr double kMostFlops = 2e11;
-  if (batch == 1) test.tokens = std::min(test.tokens, kCheckedRows);
-  while (test.tokens > kCheckedRows && costs(model, test, batch).first > kMostFlops) test.tokens /= 2;
+  batch = std::min(batch, test.tokens);
+  if (batch < kCheckedRows) test.tokens = kernels::round_up(kCheckedRows, batch);
+  while (test.tokens >= 2 * kCheckedRows && costs(model, test, batch).first > kMostFlops) test.tokens /= 2;
   Context context(model, {test.depth + test.tokens, batch, kCheckedRows});
   context.pad_to(test.depth);
   const std::vector<Token> tokens = seeded_tokens(test.tokens, model.config);
@@ -176,8 +179,8 @@ class Start final : public Job {
   }
 
   Output output() override {
-    return teacher_forced(Model(engine::read_gguf(file_), *backend_), {"pp", std::max<size_t>(tokens_, 1), 0},
-                          kBatch);
+    return teacher_forced(Model(engine::read_gguf(file_), *backend_),
+                          {"pp", std::max(tokens_, kCheckedRows), 0}, kBatch);
   }
 
  private:
