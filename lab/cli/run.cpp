@@ -36,6 +36,7 @@ void find_drift(const Question& question, Report& report) {
 std::vector<Finding> find_problems(Workspace& workspace, const Runnable& build, const Comparison& comparison,
                                    Seconds budget) {
   std::vector<Finding> findings;
+  findings.reserve(build.unused_isas.size());
   for (const std::string& isa : build.unused_isas) {
     findings.push_back(
         {"unused-isa", fmt::format("this host has {}, and the build has no kernels for it", isa)});

@@ -97,7 +97,7 @@ std::vector<Cause> explain(const CellResult& result, const std::optional<Build>&
   for (const auto& [what, field] :
        {std::pair{"compiler", &Build::compiler}, {"compiler flags", &Build::flags}}) {
     if (direction == 0 || !base || !head || (*base).*field == (*head).*field) continue;
-    causes.push_back({what, fmt::format("\"{}\" -> \"{}\"", (*base).*field, (*head).*field), "build", {}});
+    causes.push_back({what, fmt::format(R"("{}" -> "{}")", (*base).*field, (*head).*field), "build", {}});
   }
   for (const auto& [setting, now] : result.head->settings) {
     const auto before = result.base->settings.find(setting);
