@@ -142,7 +142,10 @@ void Scheduler::compare(const Contender& base, const Contender& head, std::span<
   bool extended = false;
   while (true) {
     const Comparison so_far = judge(*rounds_, all, question);
-    const bool pooling = so_far.pooled && !so_far.pooled->settled;
+    // The pool costs a round of every cell, and cannot change the answer once one of them blocks.
+    const bool blocked = std::ranges::any_of(
+        so_far.cells, [](const CellResult& r) { return r.verdict && blocks(*r.verdict); });
+    const bool pooling = so_far.pooled && !so_far.pooled->settled && !blocked;
     std::vector<Task> tasks;
     for (const CellResult& result : so_far.cells) {
       if (!wanted.contains(result.cell) || !worth_another(result.cell)) continue;
