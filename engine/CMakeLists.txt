@@ -4,6 +4,7 @@ add_library(engine STATIC
   backend/backend.cpp
   backend/cores.cpp
   backend/cpu_backend.cpp
+  backend/cpu_limits.cpp
   backend/thread_pool.cpp
   files/gguf.cpp
   files/mapped_file.cpp

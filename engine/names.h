@@ -3,6 +3,7 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <span>
 #include <string>
 #include <vector>
@@ -16,6 +17,11 @@ std::vector<std::string> names_of(const auto& table) {
   names.reserve(std::size(table));
   for (const auto& entry : table) names.emplace_back(entry.name);
   return names;
+}
+
+inline std::string lower_case(std::string text) {
+  std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
+  return text;
 }
 
 template <class Entry>

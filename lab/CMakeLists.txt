@@ -6,14 +6,17 @@ inferlab_embed(built_in.inc matrix/built_in.toml)
 add_library(lab-core STATIC
   builds/builder.cpp
   builds/git.cpp
+  builds/relink.cpp
   builds/side.cpp
   explain/causes.cpp
   explain/findings.cpp
+  explain/kinship.cpp
   hash.cpp
   host/conditions.cpp
   host/host.cpp
   matrix/config.cpp
   matrix/matrix.cpp
+  measure/calibration.cpp
   measure/check.cpp
   measure/crew.cpp
   measure/progress.cpp
@@ -35,7 +38,21 @@ target_link_libraries(lab-core
   PUBLIC runners nlohmann_json::nlohmann_json
   PRIVATE tomlplusplus::tomlplusplus Boost::headers PkgConfig::hwloc PkgConfig::xxhash)
 
-add_executable(lab cli/baseline.cpp cli/cells.cpp cli/compare.cpp cli/host.cpp cli/main.cpp cli/run.cpp cli/workspace.cpp)
+set(templates github-gate.yml github-comment.yml gitlab.yml lab-ci)
+list(TRANSFORM templates PREPEND ${PROJECT_SOURCE_DIR}/ci/templates/)
+inferlab_embed(templates.inc ${templates})
+
+add_executable(lab
+  cli/baseline.cpp
+  cli/calibrate.cpp
+  cli/cells.cpp
+  cli/compare.cpp
+  cli/host.cpp
+  cli/init.cpp
+  cli/main.cpp
+  cli/run.cpp
+  cli/workspace.cpp)
+target_include_directories(lab PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(lab PRIVATE lab-core CLI11::CLI11)
 add_dependencies(lab lab-engine lab-worker-engine lab-worker-kernels)
 

@@ -1,7 +1,9 @@
 // What the store holds. docs/schema.md describes the tables.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <tuple>
 #include <optional>
 #include <string>
 #include <vector>
@@ -99,6 +101,12 @@ struct Route {
   std::string reason;
   int64_t calls = 0;
   double seconds = 0;
+  // Parts of those seconds; 0 where the worker does not tell.
+  double wait_seconds = 0;    // of the mean thread, for the others
+  double decode_seconds = 0;  // to read and decode the weights
+
+  [[nodiscard]] auto key() const { return std::tuple(op, type, rows, cols, batch, kernel); }
+  static constexpr std::array kTimes{&Route::seconds, &Route::wait_seconds, &Route::decode_seconds};
 };
 
 using Metrics = std::map<std::string, double, std::less<>>;
@@ -114,6 +122,7 @@ struct Arm {
   std::vector<float> slices;  // seconds, in whole passes
   std::vector<Route> routes;  // only in rounds that were profiled
   Metrics metrics = {};       // memory, the output's error and the like
+  uint32_t link_seed = 0;  // 0: the build as it was linked
 
   // A typical pass: each slice counts as the median of its kind, so that a busy neighbour does not.
   [[nodiscard]] double pass_seconds() const;

@@ -144,7 +144,7 @@ std::vector<Round> Store::rounds(const std::string& host, const std::set<std::st
       WITH wanted AS (SELECT id FROM builds WHERE uid IN (SELECT value FROM json_each(?))),
            chosen AS (SELECT DISTINCT run FROM run_builds WHERE build IN wanted)
       SELECT position, runs.uid, number, restarts, builds.uid, axes, status, message, workloads.json,
-             settings.json, slices, metrics, arms.id
+             settings.json, slices, metrics, link_seed, arms.id
       FROM chosen CROSS JOIN runs ON runs.id = chosen.run CROSS JOIN rounds ON rounds.run = runs.id
       CROSS JOIN arms ON arms.round = rounds.id
       JOIN builds ON builds.id = arms.build JOIN cells ON cells.id = arms.cell
@@ -154,7 +154,7 @@ std::vector<Round> Store::rounds(const std::string& host, const std::set<std::st
       ORDER BY started, rounds.id, position)";
   SQLite::Statement arms = statement(*db_, kArms, json_text(builds), host);
   SQLite::Statement routes = statement(*db_, R"(
-      SELECT op, type, rows, cols, batch, kernel, reason, calls, seconds
+      SELECT op, type, rows, cols, batch, kernel, reason, calls, seconds, wait_seconds, decode_seconds
       FROM routes JOIN route_choices ON route_choices.id = choice WHERE arm = ?)");
   Parsed<Settings> settings;
   Parsed<Workload> workloads;
@@ -172,13 +172,13 @@ std::vector<Round> Store::rounds(const std::string& host, const std::set<std::st
             settings(r.text()),
             floats(r.next()),
             {},
-            nlohmann::json::parse(r.text()).get<Metrics>()};
+            nlohmann::json::parse(r.text()).get<Metrics>(), r.next().getUInt()};
     routes.reset();
     routes.bind(1, r.integer());
     while (routes.executeStep()) {
       Row c(routes);
       arm.routes.push_back({c.text(), c.text(), c.integer(), c.integer(), c.integer(), c.text(), c.text(),
-                            c.integer(), c.real()});
+                            c.integer(), c.real(), c.real(), c.real()});
     }
     rounds.back().arms.push_back(std::move(arm));
   }

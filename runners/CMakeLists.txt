@@ -25,6 +25,7 @@ add_library(runners STATIC
   engine/runner.cpp
   generator.cpp
   kernels/runner.cpp
+  protocol/counters.cpp
   protocol/process.cpp
   protocol/worker.cpp
   runner.cpp)

@@ -52,7 +52,16 @@ struct OpRecord {
   kernels::Shape shape;
   std::string kernel;
   std::string reason;
-  int64_t nanoseconds;
+  double seconds;
+  double wait_seconds = 0;    // of those: what the mean thread spent waiting for the others
+  double decode_seconds = 0;  // what it takes to read and decode its weights, and do nothing else
+};
+
+// The most that a device does in a second.
+struct Limits {
+  double float_rate;  // f32 operations
+  double int_rate;    // int8 operations
+  double read_rate;   // bytes
 };
 
 class Backend {
@@ -86,8 +95,11 @@ class Backend {
   // Returns once the device is awake and idle, so that a clock started next sees no wake-up.
   virtual void wake() = 0;
 
-  // Appends a record for each operation from now on. Null stops it.
-  virtual void profile_into(std::vector<OpRecord>* records) = 0;
+  // Records each operation in between. The weights that they used must still exist at the end.
+  virtual void begin_profile() = 0;
+  virtual std::vector<OpRecord> end_profile() = 0;
+  // Reading is measured over `footprint` bytes, which decides the cache that they come from.
+  virtual std::optional<Limits> measure_limits(size_t footprint) = 0;
   // What the options resolved to: "isa", "threads" and the like.
   [[nodiscard]] virtual std::map<std::string, std::string> settings() const = 0;
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <utility>
 
-#include "engine/backend/arena.h"
-#include "engine/backend/thread_pool.h"
+#include "engine/backend/cpu_limits.h"
 
 namespace inferlab::engine {
 namespace {
@@ -144,10 +144,7 @@ class CpuBackend final : public Backend {
                                  std::max(begin, first_panel[i]) - first_panel[i], end - first_panel[i]);
                              group[i].kernel().run({group[i].weights, from, activations,
                                                     rows(first[i].out).columns(from, to), first[i].accumulate,
-                                                    scratch[thread]});
-                           }
-                         });
-      });
+                                                    scratch[thread]}); } }); }, std::span(group).first(count));
     }
   }
 
@@ -173,9 +170,7 @@ class CpuBackend final : public Backend {
         const Rows ups{reinterpret_cast<float*>(scratch[thread]), x.rows, to - from, to - from};
         gate.kernel().run({gate.weights, from, gate_input, gates, false, scratch[thread] + up_bytes});
         up.kernel().run({up.weights, from, up_input, ups, false, scratch[thread] + up_bytes});
-        swiglu.as<kernels::Swiglu>().run(gates, ups);
-      });
-    });
+        swiglu.as<kernels::Swiglu>().run(gates, ups); }); }, std::array{gate, up});
     // Their routes are on record too, though their time is counted above.
     timed(swiglu, {1, out.width, x.rows}, [] {});
     if (up.route.kernel != gate.route.kernel) timed(up.route, {out.width, x.width, x.rows}, [] {});
@@ -213,7 +208,26 @@ class CpuBackend final : public Backend {
   void wake() override {
     pool_.on_each_thread([](size_t /*thread*/) {});
   }
-  void profile_into(std::vector<OpRecord>* records) override { records_ = records; }
+  void begin_profile() override {
+    profile_.emplace();
+    pool_.meter_waits(true);
+  }
+
+  // Decoding is fused with the arithmetic, so it is timed apart, on the same weights in the same order.
+  std::vector<OpRecord> end_profile() override {
+    Profile profile = std::exchange(profile_, std::nullopt).value_or(Profile{});
+    for (const auto& [record, bound] : profile.products) {
+      if (bound.kernel().decode == nullptr) continue;
+      const Timing timing = time_of([&, &bound = bound] { decode(bound); });
+      profile.records[record].decode_seconds += timing.seconds - timing.wait;
+    }
+    pool_.meter_waits(false);
+    return profile.records;
+  }
+
+  std::optional<Limits> measure_limits(size_t footprint) override {
+    return measure_cpu_limits(pool_, arena_, footprint);
+  }
 
   [[nodiscard]] std::map<std::string, std::string> settings() const override {
     const kernels::Isa isa = choose_route(Op::rms_norm, "f32", {1, 1, 1}, features_).kernel->isa;
@@ -243,6 +257,15 @@ class CpuBackend final : public Backend {
     size_t stride;
 
     std::byte* operator[](size_t thread) const { return base + thread * stride; }
+  };
+
+  struct Profile {
+    std::vector<OpRecord> records;
+    std::vector<std::pair<size_t, Bound>> products;  // by the index of their record
+  };
+
+  struct Timing {
+    double seconds, wait;
   };
 
   Bound bind(Weights& opaque, size_t batch) {
@@ -297,13 +320,30 @@ class CpuBackend final : public Backend {
           [&] { for_rows(x, [&](size_t begin, size_t end) { body(route.as<Operation>(), begin, end); }); });
   }
 
-  void timed(const Route& route, const Shape& shape, const auto& body) {
-    if (records_ == nullptr) return body();
+  void decode(const Bound& bound) {
+    const PerThread scratch = per_thread(bound.kernel().scratch_bytes(1, bound.weights.cols));
+    pool_.for_ranges(bound.panels(), grain(bound, {nullptr, 1, bound.weights.cols}),
+                     [&](size_t begin, size_t end, size_t thread) {
+      const auto [from, to] = bound.row_range(begin, end);
+      bound.kernel().decode({bound.weights, from, nullptr, {nullptr, 0, to - from, 0}, false, scratch[thread]});
+    });
+  }
+
+  Timing time_of(const auto& body) {
+    const double waited = pool_.waited();
     const auto start = std::chrono::steady_clock::now();
     body();
-    const std::chrono::nanoseconds time = std::chrono::steady_clock::now() - start;
-    records_->push_back(
-        {route.kernel->op(), route.kernel->type, shape, name(*route.kernel), explain(route), time.count()});
+    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+    return {time.count(), pool_.waited() - waited};
+  }
+
+  void timed(const Route& route, const Shape& shape, const auto& body, std::span<const Bound> products = {}) {
+    if (!profile_) return body();
+    Profile& profile = *profile_;
+    const Timing timing = time_of(body);
+    for (const Bound& bound : products) profile.products.emplace_back(profile.records.size(), bound);
+    profile.records.push_back({route.kernel->op(), route.kernel->type, shape, name(*route.kernel), explain(route),
+                               timing.seconds, timing.wait});
   }
 
   ThreadPool pool_;
@@ -311,7 +351,7 @@ class CpuBackend final : public Backend {
   Arena arena_;
   std::array<Scratch, 2> activations_;
   Scratch scratch_;
-  std::vector<OpRecord>* records_ = nullptr;
+  std::optional<Profile> profile_;
 };
 
 }  // namespace

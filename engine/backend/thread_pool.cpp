@@ -1,5 +1,7 @@
 #include "engine/backend/thread_pool.h"
 
+#include <chrono>
+
 #include "engine/backend/cores.h"
 #include "engine/error.h"
 
@@ -60,6 +62,21 @@ void ThreadPool::await_change(const std::atomic<uint32_t>& value, uint32_t old) 
 }
 
 void ThreadPool::run(Trampoline trampoline, const void* job) {
+  if (!metering_ || size_ == 1) return fork_and_join(trampoline, job);
+  using Clock = std::chrono::steady_clock;
+  const auto since = [](Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); };
+  std::atomic<double> busy = 0;
+  const auto metered = [&](size_t thread) {
+    const Clock::time_point start = Clock::now();
+    trampoline(job, thread);
+    busy += since(start);
+  };
+  const Clock::time_point start = Clock::now();
+  fork_and_join(call<decltype(metered)>, &metered);
+  waited_ += since(start) - busy / static_cast<double>(size_);
+}
+
+void ThreadPool::fork_and_join(Trampoline trampoline, const void* job) {
   trampoline_ = trampoline;
   job_ = job;
   running_.store(static_cast<uint32_t>(threads_.size()), std::memory_order_relaxed);

@@ -28,8 +28,12 @@ class ThreadPool {
   // Runs job(thread) on every thread and waits for them all. The job must not throw.
   template <class Job>
   void on_each_thread(const Job& job) {
-    run([](const void* erased, size_t thread) { (*static_cast<const Job*>(erased))(thread); }, &job);
+    run(call<Job>, &job);
   }
+
+  // While the meter is on, waited() grows by the seconds that the mean thread spends in a fork without work.
+  void meter_waits(bool on) { metering_ = on; }
+  [[nodiscard]] double waited() const { return waited_; }
 
   struct Grain {
     size_t least;
@@ -55,7 +59,11 @@ class ThreadPool {
  private:
   using Trampoline = void (*)(const void*, size_t);
 
+  template <class Job>
+  static void call(const void* job, size_t thread) { (*static_cast<const Job*>(job))(thread); }
+
   void run(Trampoline trampoline, const void* job);
+  void fork_and_join(Trampoline trampoline, const void* job);
   void work(size_t thread);
   void stop();
   void pin(size_t thread) const;
@@ -68,6 +76,8 @@ class ThreadPool {
   Trampoline trampoline_ = nullptr;  // null tells the threads to leave
   const void* job_ = nullptr;
   size_t size_;
+  bool metering_ = false;
+  double waited_ = 0;
   std::vector<int> cpus_;
   std::vector<std::thread> threads_;
   cpu_set_t callers_cpus_{};

@@ -34,9 +34,7 @@ std::span<const Mix> mixes() {
 }
 
 const Mix& find_mix(std::string_view name) {
-  std::string lower(name);
-  std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });
-  return find_named(mixes(), lower, "type");
+  return find_named(mixes(), lower_case(std::string(name)), "type");
 }
 
 const Format& choose_format(const Mix& mix, const TensorSpec& tensor, const Config& config) {

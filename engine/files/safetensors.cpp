@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "engine/error.h"
+#include "engine/names.h"
 #include "engine/files/metadata.h"
 
 namespace inferlab::engine {
@@ -22,8 +22,7 @@ Tensors parse(const MappedFile& file) {
   Tensors tensors;
   for (const auto& [name, entry] : header.items()) {
     if (name == "__metadata__") continue;
-    auto type = entry.at("dtype").get<std::string>();
-    std::ranges::transform(type, type.begin(), [](unsigned char c) { return std::tolower(c); });
+    const std::string type = lower_case(entry.at("dtype"));
     const kernels::Format* format = kernels::find_format(type);
     if (format == nullptr || format->quantised()) {
       throw Error("tensor {} has type {}; only f32, f16 and bf16 can be converted", name, type);

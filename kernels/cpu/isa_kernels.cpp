@@ -7,6 +7,7 @@
 #include "kernels/cpu/attention.h"
 #include "kernels/cpu/int_tile.h"
 #include "kernels/cpu/matmul.h"
+#include "kernels/cpu/probes.h"
 #include "kernels/dispatch/registry.h"
 #include "kernels/formats/all.h"
 
@@ -47,5 +48,7 @@ constexpr auto kKernels = std::apply(
 
 template <>
 constinit const std::span<const Kernel> KernelsFor<S::kIsa>::table = kKernels;
+template <>
+constinit const Probes* const KernelsFor<S::kIsa>::probes = &cpu::ProbeKernels<S>::kProbes;
 
 }  // namespace inferlab::kernels

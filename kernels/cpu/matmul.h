@@ -118,9 +118,21 @@ struct MatmulKernels {
     }
   }
 
+  [[gnu::flatten]] static void decode(const MatmulArgs& args) {
+    auto* unpacked = reinterpret_cast<Unpacked*>(args.scratch);
+    for (size_t row = 0; row < args.out.width; row += kRows) {
+      const Packed* panel = panel_at(args, row);
+      for (size_t b = 0; b < args.weights.cols / kValues; ++b) {
+        prefetch_ahead<sizeof(Packed)>(reinterpret_cast<const char*>(panel + b));
+        unpacked->set(panel[b]);
+        asm volatile("" ::: "memory");  // or all but the last would be dropped
+      }
+    }
+  }
+
   static constexpr WeightLayout kLayout{kRows, packed_bytes, pack};
-  static constexpr Matmul kGemv{&kLayout, activation_bytes, prepare, scratch_bytes, gemv};
-  static constexpr Matmul kGemm{&kLayout, activation_bytes, prepare, scratch_bytes, gemm};
+  static constexpr Matmul kGemv{&kLayout, activation_bytes, prepare, scratch_bytes, gemv, decode};
+  static constexpr Matmul kGemm{&kLayout, activation_bytes, prepare, scratch_bytes, gemm, decode};
 };
 
 }  // namespace inferlab::kernels::cpu

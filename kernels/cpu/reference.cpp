@@ -144,5 +144,7 @@ constexpr auto kKernels = std::apply(
 
 template <>
 constinit const std::span<const Kernel> KernelsFor<Isa::scalar>::table = kKernels;
+template <>
+constinit const Probes* const KernelsFor<Isa::scalar>::probes = nullptr;
 
 }  // namespace inferlab::kernels

@@ -55,6 +55,8 @@ struct Matmul {
   void (*prepare)(const Rows& x, size_t first_token, std::byte* activations);
   size_t (*scratch_bytes)(size_t tokens, size_t cols);
   void (*run)(const MatmulArgs& args);
+  // For a profile: reads and decodes the same weights once, and multiplies nothing. May be null.
+  void (*decode)(const MatmulArgs& args) = nullptr;
 };
 
 struct AttentionShape {
@@ -113,6 +115,15 @@ struct Kernel {
   size_t max_batch = std::numeric_limits<size_t>::max();
 
   [[nodiscard]] Op op() const { return static_cast<Op>(entry.index()); }
+};
+
+// What a core can do at most with an ISA. The products return the number of operations that they did.
+struct Probes {
+  static constexpr size_t kReadStep = 256;  // `bytes` is a multiple of it
+
+  size_t (*float_products)(size_t steps);
+  size_t (*int_products)(size_t steps);
+  void (*read)(const std::byte* data, size_t bytes);
 };
 
 }  // namespace inferlab::kernels

@@ -11,7 +11,9 @@ namespace inferlab::kernels {
 // The build defines INFERLAB_EACH_ISA as "X(scalar) X(avx2) ...".
 #define X(isa) \
   template <>  \
-  const std::span<const Kernel> KernelsFor<Isa::isa>::table;
+  const std::span<const Kernel> KernelsFor<Isa::isa>::table; \
+ template <> \
+ const Probes* const KernelsFor<Isa::isa>::probes;
 INFERLAB_EACH_ISA
 #undef X
 
@@ -38,5 +40,16 @@ std::string_view name(Op op) {
 }
 
 bool is_built(Isa isa) { return std::ranges::count(registry(), isa, &Kernel::isa) > 0; }
+
+const Probes* best_probes() {
+  const Probes* best = nullptr;
+  for (const IsaInfo& info : isas()) {
+#define X(id) \
+  if (info.isa == Isa::id && info.on_this_host()) best = KernelsFor<Isa::id>::probes;
+    INFERLAB_EACH_ISA
+#undef X
+  }
+  return best;
+}
 
 }  // namespace inferlab::kernels

@@ -17,11 +17,15 @@ std::string_view name(Op op);
 
 bool is_built(Isa isa);
 
+// Of the newest ISA that this host and this build share. Null if that is scalar.
+const Probes* best_probes();
+
 // Defined once per ISA, in a source file compiled for it. Constant data, so reading it runs none of that
 // code.
 template <Isa>
 struct KernelsFor {
   static const std::span<const Kernel> table;
+  static const Probes* const probes;
 };
 
 }  // namespace inferlab::kernels

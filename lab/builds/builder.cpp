@@ -1,7 +1,6 @@
 #include "lab/builds/builder.h"
 
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -10,12 +9,15 @@
 #include <random>
 
 #include "lab/hash.h"
+#include "lab/host/conditions.h"
 #include "results-schema/error.h"
 
 namespace inferlab::lab {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr const char* kLinks = "links";  // beside bin/ and lib/
 
 std::string variable(const char* name) {
   const char* value = std::getenv(name);
@@ -25,7 +27,7 @@ std::string variable(const char* name) {
 // What decides a build's output beside its source and command.
 std::string toolchain() {
   const Finished versions = run_to_end({{"sh", "-c",
-                                         "${CXX:-c++} --version; ${CC:-cc} --version; clang++ --version; "
+                                         "${CXX:-c++} --version; ${CC:-cc} --version; clang++ --version; mold --version; "
                                          "grep -m1 -E '^(flags|Features)' /proc/cpuinfo"}});
   return hash_of({versions.out, variable("CXXFLAGS"), variable("CFLAGS"), variable("LDFLAGS")});
 }
@@ -43,12 +45,6 @@ std::string failure_excerpt(const std::string& log) {
     end = std::min(log.find('\n', end), log.size() - 1) + 1;
   }
   return tail(log.substr(begin, end - begin), 10);
-}
-
-int usable_cpus() {
-  cpu_set_t cpus{};
-  sched_getaffinity(0, sizeof cpus, &cpus);
-  return CPU_COUNT(&cpus);
 }
 
 // Every revision is built at the same path, so that unchanged sources give the same objects and ccache finds
@@ -72,7 +68,7 @@ fs::path compile(const Builder& builder, const Side& side) {
   builder.repository->export_tree(tree, source);
   fs::create_directories(output);
   Settings environment{
-      {"LAB_SOURCE", source}, {"LAB_BUILD", output}, {"LAB_JOBS", std::to_string(usable_cpus())}};
+      {"LAB_SOURCE", source}, {"LAB_BUILD", output}, {"LAB_JOBS", std::to_string(allowed_cpus().count)}, {"LAB_LDFLAGS", relinkable_flags()}};
   const Finished finished = run_to_end({{"sh", "-ec", "exec 2>&1\n" + command}, environment, source});
   if (!finished.ok) {
     const fs::path log = result.string() + ".log";
@@ -89,6 +85,17 @@ fs::path compile(const Builder& builder, const Side& side) {
   fs::create_directories(kept);
   for (const char* part : {"bin", "lib"}) {
     if (fs::exists(output / part)) fs::rename(output / part, kept / part);
+  }
+  for (const Runner& runner : runners()) {
+    try {
+      unpack_link(kept / "bin" / runner.program(), kept / kLinks / runner.program());
+    } catch (const Error& error) {
+      builder.announce(error.what());
+    }
+  }
+  std::vector<fs::path> rest(fs::recursive_directory_iterator(kept), {});
+  for (const fs::path& file : rest) {
+    if (file.string().ends_with(".repro.tar")) fs::remove(file);
   }
   fs::rename(kept, result);
   fs::remove_all(source);  // so that no run path can lead one side to the other's libraries
@@ -119,12 +126,14 @@ std::map<std::string, Command> find_workers(const fs::path& path, const Settings
 
 }  // namespace
 
-std::unique_ptr<Worker> Runnable::start(const Cell& cell, Seconds timeout) const {
+std::unique_ptr<Worker> Runnable::start(const Cell& cell, uint32_t link_seed, Seconds timeout) {
   const auto worker = workers.find(cell["runner"]);
   if (worker == workers.end()) {
     throw WorkerFailure(Status::unsupported, fmt::format("this build has no {} worker", cell["runner"]));
   }
-  return start_worker(worker->second, timeout);
+  Command command = worker->second;
+ if (link_seed != 0) command.words.front() = relinkers.at(worker->first).program(link_seed);
+ return start_worker(command, timeout);
 }
 
 bool Builder::can_build(const Side& side) const {
@@ -143,8 +152,13 @@ Runnable Builder::build(const Side& side) const {
     runnable.workers = find_workers(folder, {{"LD_LIBRARY_PATH", libraries}});
     // Whatever the build made counts, since a worker may open it later.
     std::vector<fs::path> files(fs::recursive_directory_iterator(folder), {});
-    std::erase_if(files, [](const fs::path& file) { return !fs::is_regular_file(file); });
+    std::erase_if(files, [&](const fs::path& file) { return !fs::is_regular_file(file) || *file.lexically_relative(folder).begin() == kLinks; });
     runnable.build.binary_hash = hash_of_files(files);
+    for (const auto& [runner, command] : runnable.workers) {
+      const fs::path kit = folder / kLinks / find_runner(runner).program();
+      if (fs::exists(kit)) runnable.relinkers.emplace(runner, kit);
+    }
+    if (runnable.relinkers.size() < runnable.workers.size()) runnable.relinkers.clear();
   } else {
     runnable.workers = find_workers(side.path, {});
   }

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "lab/builds/relink.h"
 #include "lab/builds/side.h"
 #include "results-schema/error.h"
 #include "runners/runner.h"
@@ -15,9 +16,10 @@ struct Runnable {
   std::map<std::string, std::vector<std::string>> offers;  // by axis
 
   std::vector<std::string> unused_isas;
+  std::map<std::string, Relinker> relinkers;  // by runner: for every worker, or for none
 
-  // Throws WorkerFailure if the build has no worker for the cell's runner.
-  [[nodiscard]] std::unique_ptr<Worker> start(const Cell& cell, Seconds timeout) const;
+  // Throws WorkerFailure if the build has no worker for the cell's runner. A seed of 0 starts it as it was built.
+  [[nodiscard]] std::unique_ptr<Worker> start(const Cell& cell, uint32_t link_seed, Seconds timeout);
 };
 
 struct BuildFailure : Error {

@@ -1,10 +1,9 @@
 #include "lab/builds/git.h"
 
-#include <unistd.h>
-
 #include <sstream>
 
 #include "lab/hash.h"
+#include "lab/temporary.h"
 #include "results-schema/error.h"
 #include "runners/choices.h"
 
@@ -26,19 +25,6 @@ std::string ask(const fs::path& folder, std::vector<std::string> question) {
   if (!answer.ok) throw Error("{}", tail(answer.err, 6));
   return tail(answer.out, 1);
 }
-
-// An index of the lab's own, for the length of one operation.
-struct Index {
-  Index(const fs::path& scratch, const fs::path& root)
-      : path(scratch / fmt::format("index-{}-{}", getpid(), hash_of({root.string()}))) {
-    fs::remove(path);
-  }
-  Index(const Index&) = delete;
-  Index& operator=(const Index&) = delete;
-  ~Index() { unlink(path.c_str()); }
-
-  fs::path path;
-};
 
 }  // namespace
 
@@ -114,7 +100,7 @@ std::vector<std::string> Repository::first_parents(const std::string& commit, si
 
 std::string Repository::snapshot() const {
   fs::create_directories(scratch_);
-  const Index index(scratch_, root_);
+  const Temporary index(scratch_);
   if (const fs::path theirs = ask(root_, {"--git-path", "index"}); fs::exists(theirs)) {
     fs::copy_file(theirs, index.path);
     // git compares the index's time with the files' to spot edits made in the same instant as it was written.
@@ -172,7 +158,7 @@ std::map<std::string, std::string> Repository::submodules(const std::string& tre
 
 void Repository::export_tree(const std::string& tree, const fs::path& folder) const {
   fs::create_directories(folder);
-  const Index index(scratch_, root_);
+  const Temporary index(scratch_);
   git({"read-tree", "--no-sparse-checkout", tree}, index.path);
   git({"checkout-index", "--all", "--force", "--prefix=" + (folder / "").string()}, index.path);
   for (const auto& [path, commit] : submodules(tree)) {

@@ -87,9 +87,7 @@ class Comparer {
       report.notes.emplace_back("the base and the head are the same");
     }
 
-    if (!base_.path.empty() || !head_.path.empty()) {
-      report.notes.emplace_back(
-          "the verdict is about these two binaries; link order alone can move a build by about 0.5%");
+    if (layout_matters(report)) { report.notes.emplace_back( "the verdict is about these two binaries, which cannot be relinked; link order alone can move a build by about 0.5%");
     }
     for (const Waiver& waiver : waivers_) {
       for (HostReport& host : report.hosts) apply(waiver, host.comparison);
@@ -111,16 +109,27 @@ class Comparer {
   }
 
  private:
+  const Runnable& built(const Side& side) {
+    if (!built_.contains(&side)) built_.emplace(&side, workspace_.builder().build(side));
+    return built_.at(&side);
+  }
+
+  // A fixed order of functions matters where the threshold is tight, and where nothing is known of the source.
+  [[nodiscard]] bool layout_matters(const Report& report) const {
+    const bool fixed = std::ranges::any_of(built_, [](const auto& side) { return side.second.relinkers.empty(); });
+    return fixed && (!base_.path.empty() || !head_.path.empty() ||
+           std::ranges::min(report.hosts.front().comparison.cells, {}, &CellResult::threshold).threshold < 0.03);
+  }
+
   HostReport measure_here(std::span<const Cell> cells) {
     workspace_.prepare(cells);
-    const Builder builder = workspace_.builder();
-    const Runnable base = builder.build(base_);
-    const Runnable head = builder.build(head_);
+    const Runnable& base = built(base_);
+ const Runnable& head = built(head_);
     // Of the base alone: a head that lost a required ISA has missing cells, which block.
     workspace_.check_requirements(base);
     Pairing here(workspace_, workspace_.host(), {base.build, ""}, {head.build, ""}, options_->fresh);
     // Rounds from when the lab had other CPUs answer another question.
-    const std::string cpus = begin_run(here.host, "").cpus;
+    const std::string cpus = allowed_cpus().list;
     std::map<std::string, bool> elsewhere;
     std::erase_if(here.rounds, [&](const Round& round) {
       if (!elsewhere.contains(round.run)) {
@@ -134,8 +143,7 @@ class Comparer {
     const Contender first = workspace_.enter(base);
     const Contender second = workspace_.enter(head);
     if (!here.question.same_binary) workspace_.make_references(cells, {&first, &second});
-    workspace_.scheduler(here.rounds, workspace_.config().budget)
-        .compare(first, second, cells, cells, here.question);
+    workspace_.compare(first, second, cells, cells, here.question, here.rounds);
     workspace_.finish();
     return here.report(workspace_, cells);
   }
@@ -145,7 +153,7 @@ class Comparer {
     if (workspace_.store() == nullptr) return;
     // A program's identity is its hash, which takes a look at it.
     const auto identify = [&](const Side& side) {
-      return side.path.empty() ? "" : workspace_.builder().build(side).build.id;
+      return side.path.empty() ? "" : built(side).build.id;
     };
     const std::string base_program = identify(base_);
     const std::string head_program = identify(head_);
@@ -170,7 +178,8 @@ class Comparer {
   const Options* options_;
   Workspace workspace_;
   Side base_, head_;
-  std::vector<Waiver> waivers_;
+  std::map<const Side*, Runnable> built_;
+ std::vector<Waiver> waivers_;
 };
 
 }  // namespace

@@ -24,20 +24,30 @@ struct Options {
   bool quiet = false;
   bool verbose = false;
 
-  // lab run
-  std::string build;
+  // lab run and lab calibrate
+ std::string build;
   std::string baseline;
   size_t rounds = 4;
+ size_t trials = 5;
+ std::vector<std::string> planted{"0", "1%", "2%", "5%", "10%"};
 
   // lab compare and lab gate
   std::vector<std::string> sides;
   std::vector<std::string> waivers;
   bool stored = false;
   bool fresh = false;
+
+ // lab init
+ std::string ci;
+ std::vector<std::string> labels{"self-hosted"};
+ std::string setup = "true";
+ bool force = false;
 };
 
 // Each returns the exit code.
 int host_command(const Options& options);
+int init_command(const Options& options);
+int calibrate_command(const Options& options);
 int run_command(const Options& options);
 int compare_command(const Options& options, bool gate);
 

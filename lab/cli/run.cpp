@@ -43,7 +43,7 @@ std::vector<Finding> find_problems(Workspace& workspace, const Runnable& build, 
   }
   const std::vector<Suspicion> suspects = suspicions(comparison.cells, workspace.isas(), workspace.host());
   std::vector<Round> rounds;
-  Scheduler scheduler = workspace.scheduler(rounds, budget);
+  Scheduler scheduler(workspace.bench(budget), rounds);
   for (const Suspicion& suspect : suspects) {
     const Decision decision = scheduler.contrast(workspace.enter(build), suspect.faster, suspect.slower,
                                                  {workspace.config().threshold, suspects.size()});
@@ -52,27 +52,14 @@ std::vector<Finding> find_problems(Workspace& workspace, const Runnable& build, 
   return findings;
 }
 
-Side head_side(const Workspace& workspace, const Options& options) {
-  if (!options.build.empty()) return workspace.resolver().side(options.build);
-  const Repository* repository = workspace.repository();
-  if (repository != nullptr && workspace.has_own_config() && repository->find_commit("HEAD")) {
-    return workspace.resolver().side(std::string(kWorktree));
-  }
-  if (options.variant != "default") throw Error("--variant needs a repository with a lab.toml, or --build");
-  Side installed = workspace.resolver().side(program_folder());
-  installed.label = "the installed engine";
-  return installed;
-}
-
 class Measurer {
  public:
   explicit Measurer(const Options& options)
       : options_(&options),
         workspace_(options),
         cells_(workspace_.cells()),
-        side_(head_side(workspace_, options)),
+        side_(workspace_.subject()),
         question_(workspace_.question(workspace_.host())) {
-    if (!side_.run.empty()) throw Error("--build needs something to run, not a stored run");
     if (!options.baseline.empty()) baseline_ = {workspace_.resolver().side(options.baseline), {}};
     question_.head = [this](const Round& round, const Arm& arm) {
       return round.run == workspace_.run_id() && &arm == &round.arms.back();
@@ -89,7 +76,7 @@ class Measurer {
     const Contender contender = workspace_.enter(head);
     const Seconds budget = workspace_.config().budget;
     workspace_.make_references(cells_, {&contender});
-    workspace_.scheduler(rounds_, options_->budget.empty() ? Seconds::max() : budget)
+    Scheduler(workspace_.bench(options_->budget.empty() ? Seconds::max() : budget), rounds_)
         .measure(contender, cells_, options_->rounds);
     if (baseline_ && workspace_.builder().can_build(baseline_->side)) confirm(*baseline_, contender);
     Comparison comparison = judge(rounds_, cells_, question_);
@@ -129,7 +116,7 @@ class Measurer {
       base_builds_.insert(baseline.build.emplace(built.build).id);
       const Contender base = workspace_.enter(built);
       workspace_.make_references(open, {&base, &head});
-      workspace_.scheduler(rounds_, workspace_.config().budget).compare(base, head, open, cells_, question_);
+      workspace_.compare(base, head, open, cells_, question_, rounds_);
     } catch (const BuildFailure& failure) {
       if (named) throw;
       report_.notes.push_back(fmt::format("no paired rounds: {}", failure.what()));

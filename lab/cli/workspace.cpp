@@ -62,6 +62,21 @@ SideResolver Workspace::resolver() const {
   return {repository(), no_repository_, store(), keys(config_.variants), options_->variant};
 }
 
+Side Workspace::subject() const {
+  if (!options_->build.empty()) {
+    Side side = resolver().side(options_->build);
+    if (!side.run.empty()) throw Error("--build needs something to run, not a stored run");
+    return side;
+  }
+  if (repository_ && has_own_config_ && repository_->find_commit("HEAD")) {
+    return resolver().side(std::string(kWorktree));
+  }
+  if (options_->variant != "default") throw Error("--variant needs a repository with a lab.toml, or --build");
+  Side installed = resolver().side(program_folder());
+  installed.label = "the installed engine";
+  return installed;
+}
+
 Builder Workspace::builder() {
   return {cache_, repository(), config_.variants, config_.timeout,
           [this](const std::string& line) { progress_.say(line); }};
@@ -116,8 +131,7 @@ void Workspace::check_requirements(const Comparison& comparison) const {
 Contender Workspace::enter(const Runnable& runnable) {
   unstored_builds_[runnable.build.id] = runnable.build;
   return {runnable.build.id,
-          [runnable, timeout = config_.timeout](const Cell& cell) { return runnable.start(cell, timeout); },
-          runnable.build.binary_hash};
+          [own = runnable, timeout = config_.timeout](const Cell& cell, uint32_t link_seed) mutable { return own.start(cell, link_seed, timeout); }, runnable.build.binary_hash, !runnable.relinkers.empty()};
 }
 
 void Workspace::make_references(std::span<const Cell> cells,
@@ -133,14 +147,14 @@ void Workspace::make_references(std::span<const Cell> cells,
   }
 }
 
-Scheduler Workspace::scheduler(std::vector<Round>& rounds, Seconds budget) {
+Bench Workspace::bench(Seconds budget) {
   if (!steal_) {
     sync();  // or the kernel would write new models and builds to disk during the rounds
     run_ = begin_run(host_, options_->command);
     steal_.emplace();
   }
   const auto start = std::chrono::steady_clock::now();
-  return {Bench{.inputs = inputs_,
+  return {.inputs = inputs_,
                 .memory = available_memory(),
                 .clock = [start] { return Seconds(std::chrono::steady_clock::now() - start); },
                 .budget = budget,
@@ -149,8 +163,12 @@ Scheduler Workspace::scheduler(std::vector<Round>& rounds, Seconds budget) {
                 .keep = [this](const Round& round) { keep(round); },
                 .progress = [this](const std::string& doing,
                                    std::optional<Seconds> left) { progress_.update(doing, left); },
-                .seed = std::random_device()()},
-          rounds};
+                .seed = std::random_device()()}; }
+
+void Workspace::compare(const Contender& base, const Contender& head, std::span<const Cell> chosen,
+               std::span<const Cell> all, const Question& question, std::vector<Round>& rounds) {
+  Scheduler(bench(config_.budget), rounds).compare(base, head, chosen, all, question);
+  Scheduler(bench(config_.budget / 4), rounds).diagnose(base, head, chosen, all, question);
 }
 
 void Workspace::keep(const Round& round) {

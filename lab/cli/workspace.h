@@ -25,10 +25,12 @@ class Workspace {
   [[nodiscard]] const Host& host() const { return host_; }
   [[nodiscard]] const Config& config() const { return config_; }
   [[nodiscard]] const Repository* repository() const { return repository_ ? &*repository_ : nullptr; }
-  [[nodiscard]] bool has_own_config() const { return has_own_config_; }
+  [[nodiscard]] const OutputFormat& format() const { return *format_; }
   [[nodiscard]] const Store* store() const { return store_ ? &*store_ : nullptr; }
   [[nodiscard]] SideResolver resolver() const;
-  [[nodiscard]] Builder builder();
+  // What `run` and `calibrate` measure.
+ [[nodiscard]] Side subject() const;
+ [[nodiscard]] Builder builder();
   [[nodiscard]] std::vector<Cell> cells();
   [[nodiscard]] const std::vector<std::string>& isas() { return context_.generator.names().isas; }
   [[nodiscard]] const std::string& run_id() const { return run_.id; }
@@ -42,7 +44,11 @@ class Workspace {
   Contender enter(const Runnable& runnable);
   // The right outputs come from the scalar kernels of the first of these builds that can run the cell.
   void make_references(std::span<const Cell> cells, std::initializer_list<const Contender*> trusted);
-  Scheduler scheduler(std::vector<Round>& rounds, Seconds budget);
+  // Its clock starts now.
+  Bench bench(Seconds budget);
+  // Decides the chosen cells in paired rounds, and then profiles those that moved.
+  void compare(const Contender& base, const Contender& head, std::span<const Cell> chosen,
+               std::span<const Cell> all, const Question& question, std::vector<Round>& rounds);
 
   // The build that stands for a side among a host's results: of several from one source, the one measured
   // last.
@@ -56,7 +62,8 @@ class Workspace {
 
   // Closes the run, if there was one.
   void finish();
-  void print(const Report& report);
+  void say(const std::string& line) { progress_.say(line); }
+ void print(const Report& report);
   void print_cells(std::span<const Cell> cells) const;
   [[nodiscard]] std::string again(const Side& base, const Side& head) const;
   [[nodiscard]] std::string store_path() const;

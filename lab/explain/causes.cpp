@@ -4,6 +4,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
+
+#include "lab/stats/phases.h"
 
 namespace inferlab::lab {
 namespace {
@@ -13,6 +16,8 @@ constexpr double kLeastShare = 0.2;  // for an operation on an unchanged route t
 struct Usage {
   std::map<std::string, std::string> reasons;  // by kernel
   double seconds = 0;
+ double wait = 0;
+ double decode = 0;
 
   [[nodiscard]] std::string kernels() const {
     std::string list;
@@ -37,6 +42,9 @@ std::map<std::string, Operation> operations(const Measured& base, const Measured
       operation.op = r.op;
       operation.sides[side].reasons[r.kernel] = r.reason;
       operation.sides[side].seconds += r.seconds;
+      operation.sides[side].wait += r.wait_seconds;
+      // Decoding alone can take longer than the whole, in which it overlaps the arithmetic.
+      operation.sides[side].decode += std::min(r.decode_seconds, r.seconds - r.wait_seconds);
     }
   }
   return all;
@@ -49,10 +57,25 @@ std::string new_reason(const Usage& before, const Usage& after) {
   return after.reasons.begin()->second;
 }
 
+std::string milliseconds(std::string_view what, double base, double head) {
+  return fmt::format("{} {:.4g} -> {:.4g}", what, std::round(1e5 * base) / 100, std::round(1e5 * head) / 100);
+}
+
+std::string parts(const Usage& before, const Usage& after) {
+  std::vector<std::string> known;
+  const auto arithmetic = [](const Usage& usage) { return usage.seconds - usage.wait - usage.decode; };
+  if (before.decode > 0 && after.decode > 0) {
+    known = {milliseconds("reading and decoding weights", before.decode, after.decode),
+             milliseconds("arithmetic", arithmetic(before), arithmetic(after))};
+  }
+  if (before.wait + after.wait > 0) known.push_back(milliseconds("barrier wait", before.wait, after.wait));
+  return known.empty() ? "" : fmt::format("{} ms a pass", fmt::join(known, ", "));
+}
+
 void add_operations(const Measured& base, const Measured& head, int direction, std::vector<Cause>& causes) {
   if (base.routes.empty() || head.routes.empty()) return;
   const std::map<std::string, Operation> all = operations(base, head);
-  // The profile is one short pass, so it gives the proportions and the timed rounds give the size.
+  // A profile is short, so it gives the proportions and the timed rounds give the size.
   double profiled = 0;
   for (const auto& [subject, operation] : all) {
     profiled += std::max(0.0, direction * (operation.sides[1].seconds - operation.sides[0].seconds));
@@ -75,7 +98,8 @@ void add_operations(const Measured& base, const Measured& head, int direction, s
     } else {
       continue;
     }
-    causes.push_back(std::move(cause));
+    if (cause.share >= kLeastShare) cause.parts = parts(before, after);
+ causes.push_back(std::move(cause));
   }
 }
 
@@ -84,7 +108,7 @@ void add_operations(const Measured& base, const Measured& head, int direction, s
 std::string Cause::text(bool slower) const {
   const std::string amount =
       share ? fmt::format("; {:.0f}% of the {} time", 100 * *share, slower ? "added" : "saved") : "";
-  return fmt::format("{}: {}{}", subject, change, amount);
+  return fmt::format("{}: {}{}{}", subject, change, amount, parts.empty() ? "" : " (" + parts + ")");
 }
 
 std::vector<Cause> explain(const CellResult& result, const std::optional<Build>& base,
@@ -117,6 +141,29 @@ std::vector<Cause> explain(const CellResult& result, const std::optional<Build>&
   }
   causes.insert(direction > 0 ? causes.end() : causes.begin(), excesses.begin(), excesses.end());
   return causes;
+}
+
+std::vector<std::string> circumstances(const CellResult& result) {
+  if (!result.base || !result.head) return {};
+  const Metrics& base = result.base->metrics;
+  const Metrics& head = result.head->metrics;
+  std::vector<std::string> lines;
+  if (base.contains(kWall) && head.contains(kWall)) {
+    std::map<std::string, std::array<double, 2>> both;
+    for (const auto& [name, seconds] : phases(base)) both[name][0] = seconds;
+    for (const auto& [name, seconds] : phases(head)) both[name][1] = seconds;
+    std::vector<std::string> texts;
+    texts.reserve(both.size());
+    for (const auto& [name, seconds] : both) texts.push_back(milliseconds(name, seconds[0], seconds[1]));
+    lines.push_back(fmt::format("{} ms a round: {}", milliseconds("wall time", base.at(kWall), head.at(kWall)), fmt::join(texts, ", ")));
+  }
+  std::vector<std::string> counters;
+  for (const auto& [key, count] : head) {
+    if (!key.starts_with(kCounter) || !base.contains(key) || base.at(key) + count < 1) continue;
+    counters.push_back(fmt::format("{} {:.4g} -> {:.4g}", key.substr(kCounter.size()), base.at(key), count));
+  }
+  if (!counters.empty()) lines.push_back(fmt::format("events in a slice: {}", fmt::join(counters, ", ")));
+  return lines;
 }
 
 }  // namespace inferlab::lab

@@ -35,14 +35,19 @@ int open_lock() {
 
 }  // namespace
 
-Run begin_run(const Host& host, std::string command) {
+AllowedCpus allowed_cpus() {
   cpu_set_t allowed{};
   sched_getaffinity(0, sizeof allowed, &allowed);
   const CpuSet cpus;
   for (unsigned cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
     if (CPU_ISSET(cpu, &allowed)) hwloc_bitmap_set(cpus.get(), cpu);
   }
-  utsname system{};
+  return {cpu_list(cpus.get()), CPU_COUNT(&allowed)};
+}
+
+Run begin_run(const Host& host, std::string command) {
+ const std::string cpus = allowed_cpus().list;
+ utsname system{};
   uname(&system);
   Run run{.id = first_word("/proc/sys/kernel/random/uuid", ""),
           .host = host.id,
@@ -51,9 +56,9 @@ Run begin_run(const Host& host, std::string command) {
           .lab_version = INFERLAB_VERSION,
           .kernel = system.release,
           .governor = first_word(fmt::format("/sys/devices/system/cpu/cpu{}/cpufreq/scaling_governor",
-                                             hwloc_bitmap_first(cpus.get())),
+                                             std::stoi(cpus)),
                                  "none"),
-          .cpus = cpu_list(cpus.get()),
+          .cpus = cpus,
           .load = 0,
           .steal = {}};
   if (run.id.empty()) throw Error("cannot read /proc/sys/kernel/random/uuid; is /proc mounted?");

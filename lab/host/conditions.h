@@ -8,6 +8,12 @@
 
 namespace inferlab::lab {
 
+struct AllowedCpus {
+  std::string list;  // such as 0-7,16
+  int count;
+};
+AllowedCpus allowed_cpus();
+
 // A run that starts now.
 Run begin_run(const Host& host, std::string command);
 

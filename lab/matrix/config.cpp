@@ -165,12 +165,15 @@ std::optional<double> Config::own_threshold(const Cell& cell) const {
   return found;
 }
 
+std::string_view built_in_text() {
+  return
+#include "built_in.inc"
+      ;
+}
+
 Config built_in_config() {
   Config config;
-  parse_config(
-
-#include "built_in.inc"
-      , "the built-in matrix", config);
+  parse_config(built_in_text(), "the built-in matrix", config);
   return config;
 }
 

@@ -20,6 +20,7 @@ struct Config {
   [[nodiscard]] std::optional<double> own_threshold(const Cell& cell) const;
 };
 
+std::string_view built_in_text();
 Config built_in_config();
 
 // Lays a file over the configuration: its matrix replaces the one before, and so does each setting that it

@@ -1,8 +1,5 @@
 #include "lab/measure/check.h"
 
-#include <fmt/format.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cmath>
 #include <fstream>
@@ -10,6 +7,7 @@
 #include "lab/hash.h"
 #include "lab/measure/crew.h"
 #include "lab/stats/metrics.h"
+#include "lab/temporary.h"
 
 namespace inferlab::lab {
 namespace {
@@ -44,17 +42,6 @@ double divergence(std::span<const float> got, std::span<const float> want) {
   return sum;
 }
 
-// A file that a worker writes, and that is gone afterwards unless it has been renamed.
-struct Scratch {
-  explicit Scratch(const fs::path& beside)
-      : path(beside.parent_path() / fmt::format("output-{}", getpid())) {}
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() { unlink(path.c_str()); }
-
-  fs::path path;
-};
-
 }  // namespace
 
 double output_error(std::span<const float> got, std::span<const float> want, size_t row) {
@@ -70,7 +57,7 @@ double output_error(std::span<const float> got, std::span<const float> want, siz
 
 void check_output(Worker& worker, const Input& input, Arm& arm) {
   if (input.reference.empty()) return;
-  const Scratch output(input.reference);
+  const Temporary output(input.reference.parent_path());
   if (const std::optional<size_t> row = worker.output(arm.cell, input, output.path)) {
     arm.metrics[*row > 0 ? kDivergence : kSquaredError] =
         output_error(read_floats(output.path), read_floats(input.reference), *row);
@@ -86,8 +73,8 @@ fs::path References::find_or_make(const Contender& build, const Cell& cell, cons
   fs::last_write_time(path.parent_path(), fs::file_time_type::clock::now());
   if (fs::exists(path)) return path;
   try {
-    const Scratch output(path);
-    if (!build.start(scalar)->output(scalar, input, output.path) || !fs::exists(output.path)) return {};
+    const Temporary output(path.parent_path());
+    if (!build.start(scalar, 0)->output(scalar, input, output.path) || !fs::exists(output.path)) return {};
     fs::rename(output.path, path);
     return path;
   } catch (const WorkerFailure&) {

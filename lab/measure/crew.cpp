@@ -6,6 +6,7 @@
 
 #include "lab/measure/check.h"
 #include "lab/stats/metrics.h"
+#include "lab/stats/phases.h"
 
 namespace inferlab::lab {
 namespace {
@@ -14,25 +15,30 @@ namespace {
 // More would be wasted, since each process has a bias of its own that only more rounds remove.
 constexpr size_t kLeastSlices = 12;
 constexpr size_t kMidway = kLeastSlices / 2;
-constexpr size_t kMostSlices = 1024;
+constexpr size_t kMostSlices = 512;
 constexpr double kLeastSeconds = 0.04;
-constexpr double kAmpleSeconds = 1;
-constexpr size_t kProfiledSlices = 8;
+constexpr double kAmpleSeconds = 0.5;
+constexpr size_t kDiagnosedSlices = 8;
 
-bool has_enough(const Arm& arm) {
-  const double seconds = std::accumulate(arm.slices.begin(), arm.slices.end(), 0.0);
-  return (arm.slices.size() >= kLeastSlices && seconds >= kLeastSeconds) || seconds >= kAmpleSeconds ||
-         arm.slices.size() >= kMostSlices;
-}
+// A slice that is still running after the first of these goes on in short turns with the other arms' slices.
+// Whole, they would lie too far apart to meet the same noise.
+constexpr Seconds kFirstTurn{0.02};
+constexpr Seconds kLaterTurn{0.005};
+
+double total(const std::vector<float>& slices) { return std::accumulate(slices.begin(), slices.end(), 0.0); }
 
 // How many slices from the start of a pass include every kind.
-size_t slices_to_profile(const std::vector<int>& kinds) {
-  std::map<int, size_t> first;
-  size_t count = kProfiledSlices;
+size_t slices_of_every_kind(const std::vector<int>& kinds) {
+  std::set<int> seen;
+  size_t count = 0;
   for (size_t i = 0; i < kinds.size(); ++i) {
-    if (first.emplace(kinds[i], i).second) count = std::max(count, i + 1);
+    if (seen.insert(kinds[i]).second) count = i + 1;
   }
   return count;
+}
+
+void add_metrics(std::string_view prefix, const Metrics& values, double divisor, Arm& arm) {
+  for (const auto& [name, value] : values) arm.metrics[std::string(prefix) + name] = value / divisor;
 }
 
 // Per pass: each kind's mean slice, times the number of such slices.
@@ -43,21 +49,22 @@ std::vector<Route> per_pass(const std::vector<std::vector<Route>>& slices, const
   for (size_t i = 0; i < slices.size(); ++i) ++profiled[kinds[i % kinds.size()]];
   struct Sum {
     Route route;
-    double calls = 0, seconds = 0;
+    double calls = 0;
   };
-  std::map<std::tuple<std::string, std::string, std::string, int64_t, int64_t, int64_t>, Sum> sums;
+  std::map<decltype(Route().key()), Sum> sums;
   for (size_t i = 0; i < slices.size(); ++i) {
     const int kind = kinds[i % kinds.size()];
+    const double weight = in_pass[kind] / profiled[kind];
     for (const Route& r : slices[i]) {
-      Sum& sum = sums.try_emplace({r.op, r.type, r.kernel, r.rows, r.cols, r.batch}, Sum{r}).first->second;
-      sum.calls += static_cast<double>(r.calls) * in_pass[kind] / profiled[kind];
-      sum.seconds += r.seconds * in_pass[kind] / profiled[kind];
+      const auto [entry, added] = sums.try_emplace(r.key(), Sum{r});
+      Sum& sum = entry->second;
+      sum.calls += weight * static_cast<double>(r.calls);
+      for (const auto time : Route::kTimes) sum.route.*time = (added ? 0 : sum.route.*time) + weight * r.*time;
     }
   }
   std::vector<Route> routes;
   for (auto& [key, sum] : sums) {
     sum.route.calls = std::llround(sum.calls);
-    sum.route.seconds = sum.seconds;
     routes.push_back(std::move(sum.route));
   }
   return routes;
@@ -65,36 +72,39 @@ std::vector<Route> per_pass(const std::vector<std::vector<Route>>& slices, const
 
 }  // namespace
 
-Crew::Crew(std::span<const Contender> contenders, bool together, std::mt19937_64& random)
-    : contenders_(contenders), together_(together), random_(&random), workers_(contenders.size()) {}
+Crew::Crew(std::span<const Contender> contenders, std::span<const uint32_t> link_seeds, bool together, std::mt19937_64& random)
+    : contenders_(contenders), link_seeds_(link_seeds), together_(together), random_(&random), workers_(contenders.size()) {}
 
-std::vector<Arm> Crew::measure(std::span<const Assignment> assignments, bool examine) {
+std::vector<Arm> Crew::measure(std::span<const Assignment> assignments, const Plan& plan) {
   arms_.assign(contenders_.size(), {});
   std::vector<size_t> members;
   for (size_t i = 0; i < arms_.size(); ++i) {
     arms_[i].build = contenders_[i].build;
+    arms_[i].link_seed = link_seeds_[i];
     arms_[i].cell = assignments[i].cell;
     members.push_back(i);
   }
   std::ranges::shuffle(members, *random_);
-  if (together_) measure(members, assignments, examine);
+  if (together_) measure(members, assignments, plan);
   for (const size_t member : together_ ? std::vector<size_t>{} : members) {
-    measure({member}, assignments, examine);
+    measure({member}, assignments, plan);
     workers_[member].reset();
   }
   return std::move(arms_);
 }
 
 // Even turns go in a random order and odd turns in its reverse (ABBA), so that drift cancels.
-// A member whose request fails is left out from then on.
-void Crew::take_turn(std::vector<size_t>& members, size_t turn,
-                     const std::function<void(Worker&, Arm&)>& request) {
+void Crew::reorder(std::vector<size_t>& members, size_t turn) {
   if (turn % 2 == 0) std::ranges::shuffle(members, *random_);
   if (turn % 2 == 1) std::ranges::reverse(members);
+}
+
+// A member whose request fails is left out from then on.
+void Crew::ask_each(std::vector<size_t>& members, const std::function<void(Worker&, Arm&)>& request) {
   for (const size_t member : members) {
     Arm& arm = arms_[member];
     try {
-      if (!workers_[member]) workers_[member] = contenders_[member].start(arm.cell);
+      if (!workers_[member]) workers_[member] = contenders_[member].start(arm.cell, arm.link_seed);
       request(*workers_[member], arm);
     } catch (const WorkerFailure& failure) {
       arm.status = failure.status;
@@ -105,69 +115,104 @@ void Crew::take_turn(std::vector<size_t>& members, size_t turn,
   std::erase_if(members, [&](size_t member) { return arms_[member].status > Status::discarded; });
 }
 
-void Crew::measure(std::vector<size_t> members, std::span<const Assignment> assignments, bool examine) {
+void Crew::measure(std::vector<size_t> members, std::span<const Assignment> assignments, const Plan& plan) {
   const auto input = [&](const Arm& arm) { return assignments[&arm - arms_.data()].input; };
   std::map<const Arm*, Worker::Usage> before;
-  take_turn(members, 0, [&](Worker& worker, Arm& arm) {
+  ask_each(members, [&](Worker& worker, Arm& arm) {
     Worker::Prepared prepared = worker.prepare(arm.cell, input(arm));
     arm.workload = std::move(prepared.workload);
     arm.settings = std::move(prepared.settings);
+    arm.metrics[kWall] = prepared.seconds;
+    add_metrics(kPhase, prepared.phases, 1, arm);
     before[&arm] = worker.usage();
   });
-  std::map<const Arm*, double> midway = time_slices(members);
-  take_turn(members, 0, [&](Worker& worker, Arm& arm) {
+  std::map<const Arm*, double> midway = time_slices(members, plan.precision);
+  ask_each(members, [&](Worker& worker, Arm& arm) {
     const Worker::Usage after = worker.usage();
     if (after.major_faults > before[&arm].major_faults) arm.status = Status::discarded;
     arm.metrics[kPeakMemory] = after.peak_memory;
+    if (plan.limits) add_metrics(kLimit, worker.limits(), arm.pass_seconds(), arm);
     // A leak grows in both parts of the round. A page that is touched for the first time falls in one.
     if (arm.slices.size() < kLeastSlices) return;
     const double early = (midway[&arm] - before[&arm].memory) / kMidway;
     arm.metrics[kMemoryGrowth] =
         std::min(early, (after.memory - midway[&arm]) / static_cast<double>(arm.slices.size() - kMidway));
   });
-  if (!examine) return;
-  profile_slices(members);
-  take_turn(members, 0, [&](Worker& worker, Arm& arm) { check_output(worker, input(arm), arm); });
+  if (plan.check || plan.diagnose) profile_slices(members, plan.diagnose ? kDiagnosedSlices : 1);
+  ask_each(members, [&](Worker& worker, Arm& arm) {
+    const size_t counted = std::min(arm.workload.kinds.size(), kDiagnosedSlices);
+    if (plan.diagnose) add_metrics(kCounter, worker.count(counted), static_cast<double>(counted), arm);
+    if (plan.check) check_output(worker, input(arm), arm);
+  });
 }
 
-std::map<const Arm*, double> Crew::time_slices(std::vector<size_t>& members) {
-  std::map<const Arm*, double> midway;
-  const auto mid_pass = [](const Arm& arm) { return arm.slices.size() % arm.workload.kinds.size() != 0; };
-  const auto any = [&](const auto& test) {
-    return std::ranges::any_of(members, [&](size_t member) { return test(arms_[member]); });
-  };
+bool Crew::has_enough(std::span<const size_t> members, double precision) const {
+  bool least = false;
+  for (const size_t member : members) {
+    const std::vector<float>& slices = arms_[member].slices;
+    const double seconds = total(slices);
+    if (seconds >= kAmpleSeconds || slices.size() >= kMostSlices) return true;
+    least |= slices.size() >= kLeastSlices && seconds >= kLeastSeconds;
+  }
+  return least && (members.size() != 2 || median_error(arms_[members[0]].slices, arms_[members[1]].slices) <= precision);
+}
 
-  bool enough = false;
-  for (size_t turn = 0; !members.empty() && (!enough || any(mid_pass)); ++turn) {
-    take_turn(members, turn, [&](Worker& worker, Arm& arm) {
-      if (enough && !mid_pass(arm)) return;  // its passes are shorter than another arm's
-      const Worker::Slice slice = worker.slice(turn % arm.workload.kinds.size());
-      arm.slices.push_back(static_cast<float>(slice.seconds));
-      arm.metrics[kUntimed] += slice.untimed;
-      if (slice.allocations) arm.metrics[kAllocations] += *slice.allocations;
+void Crew::time_slice(std::vector<size_t>& members, size_t turn, std::set<const Arm*> running) {
+  reorder(members, turn);
+  const auto is_running = [&](size_t member) { return running.contains(&arms_[member]); };
+  for (Seconds allowed = kFirstTurn; std::ranges::any_of(members, is_running); allowed = kLaterTurn) {
+    ask_each(members, [&](Worker& worker, Arm& arm) {
+      if (!running.contains(&arm)) return;
+      const std::optional<Worker::Slice> slice =
+          worker.slice(turn % arm.workload.kinds.size(), members.size() > 1 ? allowed : Seconds::max());
+      if (!slice) return;
+      running.erase(&arm);
+      arm.slices.push_back(static_cast<float>(slice->seconds * contenders_[&arm - arms_.data()].handicap));
+      arm.metrics[kUntimed] += slice->untimed;
+      if (slice->allocations) arm.metrics[kAllocations] += *slice->allocations;
     });
-    enough = enough || any(has_enough);
+  }
+}
+
+std::map<const Arm*, double> Crew::time_slices(std::vector<size_t>& members, double precision) {
+  std::map<const Arm*, double> midway;
+  bool enough = false;
+  for (size_t turn = 0;; ++turn) {
+    // Once there is enough, each arm only finishes its pass.
+    std::set<const Arm*> running;
+    for (const size_t member : members) {
+      const Arm& arm = arms_[member];
+      if (!enough || arm.slices.size() % arm.workload.kinds.size() != 0) running.insert(&arm);
+    }
+    if (running.empty()) break;
+    time_slice(members, turn, std::move(running));
+    enough = enough || has_enough(members, precision);
     if (turn + 1 == kMidway) {
-      take_turn(members, 0, [&](Worker& worker, Arm& arm) { midway[&arm] = worker.usage().memory; });
+      ask_each(members, [&](Worker& worker, Arm& arm) { midway[&arm] = worker.usage().memory; });
     }
   }
   for (const size_t member : members) {
-    for (auto& [key, total] : arms_[member].metrics) {
-      total /= static_cast<double>(arms_[member].slices.size());
+    Arm& arm = arms_[member];
+    const double untimed = arm.metrics[kUntimed];
+    add_metrics(kPhase, {{"timed", total(arm.slices)}, {"between slices", untimed}}, 1, arm);
+    arm.metrics[kWall] += total(arm.slices) + untimed;
+    for (const char* key : {kUntimed, kAllocations}) {
+      if (arm.metrics.contains(key)) arm.metrics[key] /= static_cast<double>(arm.slices.size());
     }
   }
   return midway;
 }
 
-void Crew::profile_slices(std::vector<size_t>& members) {
+void Crew::profile_slices(std::vector<size_t>& members, size_t least) {
   std::map<const Arm*, std::vector<std::vector<Route>>> profiles;
   size_t turns = 0;
   for (const size_t member : members) {
     const Arm& arm = arms_[member];
-    turns = std::max(turns, std::min(slices_to_profile(arm.workload.kinds), arm.slices.size()));
+    turns = std::max({turns, slices_of_every_kind(arm.workload.kinds), std::min(least, arm.slices.size())});
   }
   for (size_t turn = 0; turn < turns; ++turn) {
-    take_turn(members, turn, [&](Worker& worker, Arm& arm) {
+    reorder(members, turn);
+    ask_each(members, [&](Worker& worker, Arm& arm) {
       profiles[&arm].push_back(worker.profile(turn % arm.workload.kinds.size()));
     });
   }

@@ -11,6 +11,8 @@ namespace inferlab::lab {
 namespace {
 
 constexpr size_t kMostLost = 4;
+// Of the threshold: an error per round with which four rounds usually clear a cell.
+constexpr double kPrecision = 0.2;
 
 // Packed weights are private to each process.
 bool fits(const Input& input, size_t workers, uint64_t memory) {
@@ -28,6 +30,14 @@ Scheduler::Scheduler(Bench bench, std::vector<Round>& rounds)
 bool Scheduler::worth_another(const Cell& cell) {
   const Record& record = records_[cell];
   return record.runs && record.lost < kMostLost && record.rounds < kLastLook;
+}
+
+std::vector<uint32_t> Scheduler::draw_links(std::span<const Contender> contenders) {
+  std::vector<uint32_t> seeds(contenders.size());
+  std::ranges::transform(contenders, seeds.begin(), [&](const Contender& contender) {
+    return contender.relinks && contenders.size() > 1 ? std::uniform_int_distribution<uint32_t>(1)(random_) : 0;
+  });
+  return seeds;
 }
 
 // In random order, but with suspects first, so that they get what is left of a budget.
@@ -58,8 +68,9 @@ bool Scheduler::sweep(std::span<const Contender> contenders, std::vector<Task> t
   }
   const size_t total = tasks.size();
   size_t done = 0;
+ const std::vector<uint32_t> links = draw_links(contenders);
   for (const std::vector<Task>& group : into_crews(std::move(tasks))) {
-    Crew crew(contenders, fits(bench_.inputs.at(group.front().cell), contenders.size(), bench_.memory),
+    Crew crew(contenders, links, fits(bench_.inputs.at(group.front().cell), contenders.size(), bench_.memory),
               random_);
     for (const Task& task : group) {
       const Seconds start = bench_.clock();
@@ -74,8 +85,7 @@ bool Scheduler::sweep(std::span<const Contender> contenders, std::vector<Task> t
           left);
 
       std::vector<Arm> arms =
-          crew.measure(std::vector(contenders.size(), Assignment{task.cell, bench_.inputs.at(task.cell)}),
-                       record.rounds == 0);
+          crew.measure(std::vector(contenders.size(), Assignment{task.cell, bench_.inputs.at(task.cell)}), task.plan);
       const Round& round = rounds_->emplace_back(Round{bench_.run, number_, std::move(arms), task.restarts});
       bench_.keep(round);
 
@@ -100,7 +110,7 @@ void Scheduler::measure(const Contender& contender, std::span<const Cell> cells,
     std::vector<Task> tasks;
     for (const Cell& cell : cells) {
       const size_t kept = records_[cell].rounds - records_[cell].lost;
-      if (kept < count && worth_another(cell)) tasks.push_back({cell, count - kept});
+      if (kept < count && worth_another(cell)) { tasks.push_back({cell, count - kept, {.limits = true, .check = records_[cell].rounds == 0}}); }
     }
     going = !tasks.empty() && sweep({&contender, 1}, std::move(tasks));
   }
@@ -117,11 +127,9 @@ Decision Scheduler::contrast(const Contender& contender, const Cell& first, cons
   std::vector<double> ratios;
   for (size_t round = 1; round <= kMostRounds && bench_.clock() < bench_.budget; ++round) {
     bench_.progress(fmt::format("round {} of a possible finding: {}", round, second.id()), {});
-    const std::vector<Arm>& arms =
-        rounds_
-            ->emplace_back(
-                Round{bench_.run, number_++, Crew(contenders, together, random_).measure(assignments, false)})
-            .arms;
+    const std::vector<uint32_t> links = draw_links(contenders);
+    rounds_->push_back({bench_.run, number_++, Crew(contenders, links, together, random_).measure(assignments, {})});
+    const std::vector<Arm>& arms = rounds_->back().arms;
     bench_.keep(rounds_->back());
     if (arms[0].status != Status::ok || arms[1].status != Status::ok) break;
     // The slices ran in turn, but are not alike, so it is the times per unit of work that are compared.
@@ -159,7 +167,8 @@ void Scheduler::compare(const Contender& base, const Contender& head, std::span<
       const size_t rounds = timed ? result.head->rounds : 0;
       const bool suspect = !done && result.suspect;
       if (suspect || !extended) {
-        tasks.push_back({result.cell, until_next_look(rounds), suspect, !result.paired});
+        const Plan plan{.precision = question.same_binary ? HUGE_VAL : kPrecision * result.threshold, .check = records_[result.cell].rounds == 0};
+ tasks.push_back({result.cell, until_next_look(rounds), plan, suspect, !result.paired});
       }
     }
     if (tasks.empty()) return;
@@ -167,6 +176,26 @@ void Scheduler::compare(const Contender& base, const Contender& head, std::span<
     if (std::exchange(extended, true)) return;
     bench_.budget *= 2;
     ++number_;
+  }
+}
+
+void Scheduler::diagnose(const Contender& base, const Contender& head, std::span<const Cell> chosen,
+                        std::span<const Cell> all, const Question& question) {
+  records_.clear();
+  const std::set<Cell> wanted(chosen.begin(), chosen.end());
+  for (bool going = true; going;) {
+    std::vector<Task> tasks;
+    for (const CellResult& r : judge(*rounds_, all, question).cells) {
+      const bool moved = r.verdict == Verdict::regressed || r.verdict == Verdict::improved;
+      // Where the routes were not told with the first round, a longer profile would tell nothing either.
+      if (!moved || !r.paired || !r.head || !r.estimate || r.head->routes.empty() || !wanted.contains(r.cell)) continue;
+      // With the first round's, which is brief. A large change stands out from the noise at once.
+      const size_t profiles = std::abs(r.estimate->mean) > std::log(1.25) ? 2 : 5;
+      if (r.head->profiles < profiles && records_[r.cell].rounds < profiles && worth_another(r.cell)) {
+        tasks.push_back({r.cell, profiles - r.head->profiles, {.diagnose = true}});
+      }
+    }
+    going = !tasks.empty() && sweep(std::array{base, head}, std::move(tasks));
   }
 }
 

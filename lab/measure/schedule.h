@@ -33,6 +33,10 @@ class Scheduler {
   void compare(const Contender& base, const Contender& head, std::span<const Cell> chosen,
                std::span<const Cell> all, const Question& question);
 
+  // Profiles the chosen cells that have moved, in a few more rounds.
+  void diagnose(const Contender& base, const Contender& head, std::span<const Cell> chosen,
+               std::span<const Cell> all, const Question& question);
+
   // Whether the second cell is slower than the first, in paired rounds of one build.
   Decision contrast(const Contender& contender, const Cell& first, const Cell& second, const Rule& rule);
 
@@ -40,7 +44,8 @@ class Scheduler {
   struct Task {
     Cell cell;
     size_t rounds_left;  // at least; for the estimate of the time left
-    bool suspect = false;
+    Plan plan = {};
+ bool suspect = false;
     bool restarts = false;
   };
   struct Record {
@@ -53,12 +58,13 @@ class Scheduler {
   // One round for each task. Returns false when the budget has ended.
   bool sweep(std::span<const Contender> contenders, std::vector<Task> tasks);
   [[nodiscard]] std::vector<std::vector<Task>> into_crews(std::vector<Task> tasks);
-  [[nodiscard]] bool worth_another(const Cell& cell);
+  [[nodiscard]] std::vector<uint32_t> draw_links(std::span<const Contender> contenders);
+ [[nodiscard]] bool worth_another(const Cell& cell);
 
   Bench bench_;
   std::vector<Round>* rounds_;
   std::mt19937_64 random_;
-  std::map<Cell, Record> records_;  // of the current measure() or compare()
+  std::map<Cell, Record> records_;  // of the current call
   int64_t number_;
 };
 

@@ -2,6 +2,8 @@
 #include "lab/measure/schedule.h"
 
 #include "ci/testing.h"
+#include "lab/measure/calibration.h"
+#include "lab/stats/phases.h"
 
 namespace inferlab::lab {
 namespace {
@@ -11,7 +13,8 @@ struct World {
   std::function<double(const std::string&, const std::string&, int)> seconds = [](auto&&...) { return 0.01; };
   std::function<int64_t()> faults = [] { return 0; };
   std::function<double(size_t)> memory = [](size_t /*slices*/) { return 0; };
-  double now = 0;
+  bool pausable = false;
+ double now = 0;
   int started = 0;
   int alive = 0;
   int most_alive = 0;
@@ -30,15 +33,19 @@ class FakeWorker final : public Worker {
   Prepared prepare(const Cell& cell, const Input& input) override {
     test_ = cell["test"];
     slices_ = 0;
-    return {{1, input.hash, 5, "t/s", 0, 0, {0, 0, 0, 0, 1}}, {}};
+    return {{1, input.hash, 5, "t/s", 0, 0, {0, 0, 0, 0, 1}}, {}, 0.5, {{"load", 0.375}}};
   }
-  Slice slice(size_t /*index*/) override {
-    const double time = world_->seconds(build_, test_, process_);
-    world_->now += time;
-    ++slices_;
+  std::optional<Slice> slice(size_t /*index*/, Seconds turn) override {
+    if (left_ <= 0) left_ = time_ = world_->seconds(build_, test_, process_);
+    const double ran = world_->pausable ? std::min(left_, turn.count()) : left_;
+    world_->now += ran;
     world_->order += build_.front();
-    return {time};
+    if ((left_ -= ran) > 0) return std::nullopt;
+    ++slices_;
+    return Slice{time_, 0.001};
   }
+  Metrics count(size_t slices) override { return {{"cycles", 7.0 * static_cast<double>(slices)}}; }
+  Metrics limits() override { return {{"compute", 0.01}, {"bandwidth", 0.04}}; }
   std::vector<Route> profile(size_t index) override {
     return {{"matmul", "f32", 1, 1, 1, index == 4 ? "last" : "most", "", 1, 0.5}};
   }
@@ -54,6 +61,8 @@ class FakeWorker final : public Worker {
   std::string test_;
   int process_;
   size_t slices_ = 0;
+ double time_ = 0;
+ double left_ = 0;
 };
 
 class Schedule : public testing::Test {
@@ -70,7 +79,7 @@ class Schedule : public testing::Test {
   }
 
   Contender contender(const std::string& build) {
-    return {build, [this, build](const Cell&) { return std::make_unique<FakeWorker>(world_, build); }};
+    return {build, [this, build](const Cell&, uint32_t) { return std::make_unique<FakeWorker>(world_, build); }, "", true};
   }
 
   // "VERDICT/ROUNDS" for each cell.
@@ -104,6 +113,62 @@ TEST_F(Schedule, InterleavesWholePassesInFreshProcesses) {
   std::set<std::string> quads;
   for (size_t at = 0; at + 4 <= 30; at += 4) quads.insert(world_.order.substr(at, 4));
   EXPECT_THAT(quads, testing::ElementsAre("bhhb", "hbbh"));
+}
+
+TEST_F(Schedule, DrawsALinkForEachSideAndRoundNumber) {
+  compare();
+  std::set<uint32_t> seeds;
+  for (const Round& round : rounds_) seeds.insert({round.arms[0].link_seed, round.arms[1].link_seed});
+  EXPECT_EQ(seeds.size(), 8);
+  EXPECT_FALSE(seeds.contains(0));
+}
+
+TEST_F(Schedule, LongSlicesTakeShortTurns) {
+  world_.pausable = true;
+  world_.seconds = [](auto&&...) { return 0.042; };
+  EXPECT_EQ(compare(), "pass/4 pass/4 pass/4 ");
+  EXPECT_THAT(world_.order.substr(0, 24), testing::MatchesRegex("(bh){6}(hb){6}|(hb){6}(bh){6}"));
+}
+
+TEST_F(Schedule, NoisySlicesMakeALongerRound) {
+  world_.seconds = [random = std::mt19937_64(1)](const std::string&, const std::string& test, int) mutable {
+    return 0.005 * (test == "b" ? std::lognormal_distribution(0.0, 0.1)(random) : 1);
+  };
+  compare();
+  std::map<std::string, size_t> slices;
+  for (const Round& round : rounds_) slices[round.arms[0].cell["test"]] = std::max(slices[round.arms[0].cell["test"]], round.arms[0].slices.size());
+  EXPECT_EQ(slices["a"], 15);
+  EXPECT_GT(slices["b"], 60);
+}
+
+TEST_F(Schedule, PhasesAddUpAndACellShowsItsNearestLimit) {
+  Scheduler(bench_, rounds_).measure(contender("head"), cells_, 2);
+  const Measured m = judge(rounds_, cells_, question_).cells.at(0).head.value_or(Measured{});
+  const auto near = [](const char* name, double value) { return testing::Pair(name, testing::DoubleNear(value, 1e-6)); };
+  EXPECT_THAT(phases(m.metrics), testing::ElementsAre(near("between slices", 0.015), near("load", 0.375), near("timed", 0.15), near("unexplained", 0.125)));
+  EXPECT_THAT(m.nearest_limit(), testing::Optional(near("bandwidth", 0.8)));
+}
+
+TEST_F(Schedule, DiagnosesOnlyWhatMovedAndOnlyOnce) {
+  world_.seconds = [](const std::string& build, const std::string& test, int) {
+    return 0.01 * (build == "base" || test == "a" ? 1 : test == "b" ? 1.1 : 2);
+  };
+  compare();
+  for (int i = 0; i < 2; ++i) {
+    Scheduler(bench_, rounds_).diagnose(contender("base"), contender("head"), cells_, cells_, question_);
+  }
+  EXPECT_EQ(compare(), "pass/4 regressed/8 regressed/5 ");
+  EXPECT_EQ(rounds_.back().arms.at(0).metrics.at("counter.cycles"), 7);
+}
+
+TEST_F(Schedule, ATrialPlantsItsSlowdownInOneCellAndStoresNothing) {
+  const Trial unchanged = run_trial(bench_, contender("any"), cells_, {}, 0);
+  EXPECT_EQ(unchanged.verdict, Verdict::pass);
+  const Trial planted = run_trial(bench_, contender("any"), cells_, {}, 0.01);
+  EXPECT_EQ(planted.verdict, Verdict::regressed);
+  EXPECT_EQ(planted.cells.size(), 1);
+  EXPECT_NEAR(planted.time.count(), unchanged.time.count() / 3, 1e-6);
+  EXPECT_EQ(kept_, 0);
 }
 
 TEST_F(Schedule, SpendsRoundsOnlyOnUndecidedCells) {

@@ -52,7 +52,7 @@ std::string table_text(const Table& table) {
 std::string section_text(const Section& section) {
   std::string out = fmt::format("\n### {}\n", escaped(section.title));
   for (const Group& group : section.groups) {
-    out += fmt::format("\n**{}**\n{}{}", group.title, table_text(group.table), bullets(group.causes));
+    out += fmt::format("\n**{}**\n{}{}", escaped(group.title), table_text(group.table), bullets(group.causes));
     if (!group.again.empty()) out += fmt::format("\nAgain: {}\n", code(group.again));
   }
   if (!section.others.rows.empty()) {
@@ -66,8 +66,7 @@ std::string section_text(const Section& section) {
   return out + bullets(notes);
 }
 
-std::string report_text(const Report& report, const Style& /*style*/) {
-  const Summary summary = summarize(report);
+std::string summary_text(const Summary& summary) {
   std::string out = fmt::format("## {}: {}\n", summary.answer, escaped(summary.headline));
   for (const Section& section : summary.sections) out += section_text(section);
   for (const std::string& note : summary.notes) out += fmt::format("\n{}\n", escaped(note));
@@ -89,6 +88,6 @@ std::string cells_text(std::span<const Cell> cells) {
 
 }  // namespace
 
-OutputFormat markdown_format() { return {"md", report_text, host_text, cells_text}; }
+OutputFormat markdown_format() { return {"md", [](const Report& report, const Style& /*style*/) { return summary_text(summarize(report)); }, host_text, cells_text, [](const Calibration& calibration) { return summary_text(summarize(calibration)); }}; }
 
 }  // namespace inferlab::lab

@@ -6,12 +6,7 @@ namespace inferlab::lab {
 
 std::optional<Verdict> Report::verdict() const {
   Verdict worst = Verdict::pass;
-  for (const HostReport& host : hosts) {
-    for (const CellResult& cell : host.comparison.cells) {
-      worst = std::min(worst, cell.verdict.value_or(Verdict::pass));
-    }
-    if (const auto& pooled = host.comparison.pooled) worst = std::min(worst, pooled->verdict);
-  }
+  for (const HostReport& host : hosts) worst = std::min(worst, host.comparison.worst());
   return base.empty() && !blocks(worst) ? std::nullopt : std::optional(worst);
 }
 

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "lab/explain/causes.h"
+#include "lab/explain/kinship.h"
 #include "lab/report/text.h"
 
 namespace inferlab::lab {
@@ -36,15 +37,16 @@ Table changes_table(const Results& results) {
 }
 
 Table speeds_table(const Results& results) {
-  Table table{{"cell", "speed", "spread", "GFLOPS", "GB/s", "ran on", "against the baseline"}, {}};
+  Table table{{"cell", "speed", "spread", "GFLOPS", "GB/s", "share of its limit", "ran on", "against the baseline"}, {}};
   for (const CellResult* r : results) {
     if (!r->head) continue;
     const Measured& m = *r->head;
     const auto rate = [&](double amount) { return amount > 0 ? figure(amount / m.seconds / 1e9) : ""; };
-    const std::string verdict(r->verdict ? name(*r->verdict) : "");
+    const auto limit = m.nearest_limit();
+ const std::string verdict(r->verdict ? name(*r->verdict) : "");
     table.rows.push_back({r->cell.id(), fmt::format("{} {}", figure(m.value()), m.workload.unit),
                           m.rounds > 1 ? fmt::format("{:.1f}%", 100 * m.spread) : "", rate(m.workload.flops),
-                          rate(m.workload.bytes), resolved(*r),
+                          rate(m.workload.bytes), limit ? fmt::format("{:.0f}% of {}", 100 * limit->second, limit->first) : "", resolved(*r),
                           r->estimate ? fmt::format("{}: {}", verdict, describe(*r->estimate)) : verdict});
   }
   return table;
@@ -77,7 +79,8 @@ Group make_group(Verdict verdict, Results results, const HostReport& host, const
   std::ranges::stable_sort(results, std::greater{},
                            [](const CellResult* r) { return r->estimate ? std::abs(r->estimate->mean) : 0; });
   const std::string what = verdict == Verdict::pass ? "changed without moving" : std::string(name(verdict));
-  Group group{verdict, fmt::format("{} {}", plural(results.size(), "cell"), what),
+  const std::string kin = kinship(results, host.comparison.cells);
+ Group group{verdict, fmt::format("{} {}{}", plural(results.size(), "cell"), what, kin.empty() ? "" : ": " + kin),
               trimmed(changes_table(results)), cause_lines(*results.front(), host), ""};
   std::set<std::string> told;
   for (const CellResult* r : results) {
@@ -92,6 +95,9 @@ Group make_group(Verdict verdict, Results results, const HostReport& host, const
     group.causes[kMostCauses - 1] =
         fmt::format("and {} more; --format json has each cell's", group.causes.size() - kMostCauses + 1);
     group.causes.resize(kMostCauses);
+  }
+  if (verdict == Verdict::regressed || verdict == Verdict::improved) {
+    std::ranges::copy(circumstances(*results.front()), std::back_inserter(group.causes));
   }
   if (!report.again.empty() && verdict <= Verdict::improved) {
     group.again = report.again + " --only " + shell_word(results.front()->cell.id());
@@ -199,6 +205,26 @@ std::string headline(const Report& report, Verdict verdict) {
 std::string cause_line(const CellResult& result, const HostReport& host) {
   const std::vector<std::string> lines = cause_lines(result, host);
   return lines.empty() ? result.note : fmt::to_string(fmt::join(lines, ". "));
+}
+
+Summary summarize(const Calibration& calibration) {
+  Section section;
+  section.title = fmt::format("{}: {}", calibration.host.name, describe(calibration.host).front());
+  section.others.header = {"planted", "threshold", "blocked", "inconclusive", "median time", "longest"};
+  for (const Series& s : calibration.series) {
+    const auto of_all = [&](size_t count) { return fmt::format("{} of {}", count, s.trials.size()); };
+    section.others.rows.push_back({s.planted > 0 ? fmt::format("{:g}% in one cell", 100 * s.planted) : "nothing",
+         fmt::format("{:g}%", 100 * s.threshold), of_all(s.blocked()), of_all(s.inconclusive()),
+         figure(s.median_seconds()) + " s", figure(s.longest_seconds()) + " s"});
+    for (const Trial& trial : s.trials) {
+      if (s.planted > 0 ? blocks(trial.verdict) : trial.verdict > Verdict::inconclusive) continue;
+      section.notes.push_back(fmt::format("{:g}% planted, {}: {}", 100 * s.planted, name(trial.verdict),
+          trial.cells.empty() ? "the cells together" : fmt::to_string(fmt::join(trial.cells, ", "))));
+    }
+  }
+  return {"CALIBRATED", Verdict::pass,
+          fmt::format("{} of {} against itself, {}", plural(calibration.cells, "cell"), calibration.build,
+                      calibration.relinked ? "relinked for every round" : "which cannot be relinked"), {section}, {}};
 }
 
 Summary summarize(const Report& report) {

@@ -37,6 +37,7 @@ struct Summary {
 };
 
 Summary summarize(const Report& report);
+Summary summarize(const Calibration& calibration);
 
 // A cell's causes, or its note, in one line.
 std::string cause_line(const CellResult& result, const HostReport& host);

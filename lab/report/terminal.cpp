@@ -37,7 +37,7 @@ std::string columns(std::vector<std::vector<std::string>> rows) {
 std::string section_text(const Section& section, const Style& style) {
   std::string out = fmt::format("\n{}\n{}", printable(section.title), lines(section.facts, "  "));
   for (const Group& group : section.groups) {
-    out += fmt::format("\n{}\n{}{}", painted(group.title, group.verdict, style), columns(group.table.rows),
+    out += fmt::format("\n{}\n{}{}", painted(printable(group.title), group.verdict, style), columns(group.table.rows),
                        lines(group.causes, "    "));
     if (!group.again.empty()) out += lines({"again: " + group.again}, "    ");
   }
@@ -53,8 +53,7 @@ std::string section_text(const Section& section, const Style& style) {
   return out + (section.notes.empty() ? "" : "\n") + lines(section.notes, "");
 }
 
-std::string report_text(const Report& report, const Style& style) {
-  const Summary summary = summarize(report);
+std::string summary_text(const Summary& summary, const Style& style) {
   std::string out =
       fmt::format("{}  {}\n", painted(summary.answer, summary.tone, style), printable(summary.headline));
   for (const Section& section : summary.sections) out += section_text(section, style);
@@ -76,6 +75,6 @@ std::string cells_text(std::span<const Cell> cells) {
 
 }  // namespace
 
-OutputFormat terminal_format() { return {"term", report_text, host_text, cells_text}; }
+OutputFormat terminal_format() { return {"term", [](const Report& report, const Style& style) { return summary_text(summarize(report), style); }, host_text, cells_text, [](const Calibration& calibration) { return summary_text(summarize(calibration), {}); }}; }
 
 }  // namespace inferlab::lab

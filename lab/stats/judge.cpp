@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lab/stats/phases.h"
+
 namespace inferlab::lab {
 namespace {
 
@@ -57,14 +59,34 @@ bool usable(const Sighting& sighting, const Sightings& side) {
   return sighting.arm->status == Status::ok && sighting.arm->workload == side.back().arm->workload;
 }
 
+// The latest profile's routes, with their median times.
+std::vector<Route> typical_routes(std::span<const Arm* const> profiled) {
+  if (profiled.empty()) return {};
+  std::vector<Route> routes = profiled.back()->routes;
+  std::multimap<decltype(Route().key()), const Route*> readings;
+  for (const Arm* arm : profiled) {
+    for (const Route& route : arm->routes) readings.emplace(route.key(), &route);
+  }
+  for (Route& route : routes) {
+    for (const auto time : Route::kTimes) {
+      std::vector<double> times;
+      for (auto [reading, end] = readings.equal_range(route.key()); reading != end; ++reading) {
+        times.push_back(reading->second->*time);
+      }
+      route.*time = median(times);
+    }
+  }
+  return routes;
+}
+
 std::optional<Measured> summarize(const Sightings& side) {
   std::vector<double> logs;
   std::map<std::string, std::vector<double>> readings;
-  const Arm* profiled = nullptr;
+  std::vector<const Arm*> profiled;
   for (const Sighting& sighting : side) {
     if (usable(sighting, side)) logs.push_back(std::log(sighting.arm->pass_seconds()));
-    if (!sighting.arm->routes.empty()) profiled = sighting.arm;
     if (sighting.arm->workload != side.back().arm->workload) continue;
+ if (!sighting.arm->routes.empty()) profiled.push_back(sighting.arm);
     for (const auto& [key, value] : sighting.arm->metrics) readings[key].push_back(value);
   }
   if (logs.empty() || side.back().arm->status > Status::discarded) return std::nullopt;
@@ -72,15 +94,14 @@ std::optional<Measured> summarize(const Sightings& side) {
   Metrics metrics;
   // An output that was wrong once is wrong, however often it is tried again.
   for (const auto& [key, values] : readings) {
-    metrics[key] = is_checked({{key, 0}}) ? std::ranges::max(values) : median(values);
+    metrics[key] = is_checked({{key, 0}}) ? std::ranges::max(values) : is_phase(key) ? estimate(values).mean : median(values);
   }
   return Measured{latest.workload,
                   latest.settings,
-                  profiled != nullptr ? profiled->routes : std::vector<Route>{},
+                  typical_routes(profiled),
                   std::exp(median(logs)),
                   estimate(logs).error * std::sqrt(logs.size()),
-                  logs.size(),
-                  metrics};
+                  logs.size(), metrics, profiled.size()};
 }
 
 struct Ruling {
@@ -221,7 +242,9 @@ Observations judge_paired(const Sightings& base, const Sightings& head, const Ru
   result.suspect = decision.estimate.mean >= cut(rule) || !others.suspect.empty();
   if (!result.excesses.empty()) {
     result.verdict = Verdict::regressed;
-    result.settled = true;
+    // The time is the first thing that a reader asks about, so it gets a few more rounds to be proved too.
+    constexpr size_t kRoundsForTheTime = 16;
+    result.settled = !slower || decision.settled || ratios.size() >= kRoundsForTheTime;
     result.note.clear();
   } else if (!others.suspect.empty() && decision.verdict >= Verdict::improved) {
     result.verdict = Verdict::inconclusive;
@@ -233,7 +256,9 @@ Observations judge_paired(const Sightings& base, const Sightings& head, const Ru
 }
 
 Observations judge_cell(const Evidence& evidence, const Question& question, Rule rule, CellResult& result) {
-  result.paired = !evidence.paired_head.empty();
+  if (question.own_threshold) rule.threshold = question.own_threshold(result.cell).value_or(rule.threshold);
+ result.threshold = rule.threshold;
+ result.paired = !evidence.paired_head.empty();
   const Sightings& base = result.paired ? evidence.paired_base : evidence.base;
   const Sightings& head = result.paired ? evidence.paired_head : evidence.head;
   result.base = summarize(base);
@@ -248,8 +273,7 @@ Observations judge_cell(const Evidence& evidence, const Question& question, Rule
   }
   if (ruling || !result.base) return {};
 
-  if (question.own_threshold) rule.threshold = question.own_threshold(result.cell).value_or(rule.threshold);
-  rule.threshold =
+ result.threshold = rule.threshold =
       std::max(rule.threshold, threshold_that_cuts_at(result.base->workload.floor / result.base->seconds));
   if (!result.paired) {
     judge_unpaired(evidence, question, rule, result);
@@ -285,6 +309,20 @@ Decision pool(std::span<const Observations> cells, std::span<const Round> rounds
 }
 
 }  // namespace
+
+std::optional<std::pair<std::string, double>> Measured::nearest_limit() const {
+  std::optional<std::pair<std::string, double>> nearest;
+  for (const auto& [key, share] : metrics) {
+    if (key.starts_with(kLimit) && (!nearest || share > nearest->second)) nearest = {key.substr(kLimit.size()), share};
+  }
+  return nearest;
+}
+
+Verdict Comparison::worst() const {
+  Verdict worst = std::min(Verdict::pass, pooled ? pooled->verdict : Verdict::pass);
+  for (const CellResult& cell : cells) worst = std::min(worst, cell.verdict.value_or(Verdict::pass));
+  return worst;
+}
 
 Comparison judge(std::span<const Round> rounds, std::span<const Cell> cells, const Question& question) {
   std::map<Cell, Evidence> evidence = gather(rounds, question);

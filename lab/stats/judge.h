@@ -12,13 +12,16 @@ namespace inferlab::lab {
 struct Measured {
   Workload workload;
   Settings settings;
-  std::vector<Route> routes;  // from the latest profile
+  std::vector<Route> routes;  // medians over the profiles
   double seconds;             // per pass: the median over rounds
   double spread;              // the relative standard deviation between rounds
   size_t rounds;
-  Metrics metrics = {};  // medians over the rounds that have them
+  Metrics metrics = {};  // medians over the rounds that have them; means for phases, so that they add up
+ size_t profiles = 0;
 
   [[nodiscard]] double value() const { return workload.value(seconds); }
+  // The limit that it came nearest to, and its share of that.
+  [[nodiscard]] std::optional<std::pair<std::string, double>> nearest_limit() const;
 };
 
 struct CellResult {
@@ -29,7 +32,8 @@ struct CellResult {
   Verdict by_time = Verdict::inconclusive;  // what the estimate alone says
   std::vector<Excess> excesses;
   std::string note;  // why there is no verdict on time, or what it rests on
-  bool paired = false;
+  double threshold = 0;  // its own, raised to its floor
+ bool paired = false;
   bool settled = false;  // more paired rounds would not change the verdict
   bool suspect = false;  // it looks worse, proved or not
   bool broken_on_both_sides = false;
@@ -39,6 +43,8 @@ struct Comparison {
   std::vector<CellResult> cells;
   // The mean over the cells that did not move by themselves, which catches a small loss everywhere.
   std::optional<Decision> pooled;
+
+ [[nodiscard]] Verdict worst() const;  // at best `pass`
 };
 
 struct Question {

@@ -14,6 +14,10 @@ constexpr const char* kUntimed = "untimed";           // seconds per slice that 
 constexpr const char* kDivergence = "kl_divergence";  // of logits, from the scalar kernels'
 constexpr const char* kSquaredError = "squared_error";  // of a kernel's output, relative to the same
 
+// And these, which are not gated, each followed by a name.
+constexpr std::string_view kCounter = "counter.";  // events per slice
+constexpr std::string_view kLimit = "limit.";      // the share that the cell reached
+
 // A metric that got worse.
 struct Excess {
   std::string name;

@@ -90,4 +90,16 @@ double log_ratio(std::span<const float> base, std::span<const float> head, std::
   return std::log(head_total / base_total);
 }
 
+// The median's rank has a standard deviation of half the root of the count.
+double median_error(std::span<const float> base, std::span<const float> head) {
+  std::vector<double> ratios(std::min(base.size(), head.size()));
+  for (size_t i = 0; i < ratios.size(); ++i) ratios[i] = std::log(static_cast<double>(head[i]) / base[i]);
+  if (ratios.size() < 4) return HUGE_VAL;
+  std::ranges::sort(ratios);
+  const auto n = static_cast<double>(ratios.size());
+  const auto outside = static_cast<size_t>((n - 1) / 2 - std::sqrt(n) / 2);
+  const double ranks = n - 1 - 2 * static_cast<double>(outside);
+  return (ratios[ratios.size() - 1 - outside] - ratios[outside]) / ranks * std::sqrt(n) / 2;
+}
+
 }  // namespace inferlab::lab

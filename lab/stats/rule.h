@@ -51,4 +51,7 @@ Decision decide(std::span<const double> rounds, const Rule& rule);
 // the kinds by their time: a plain median would miss a change in the minority of a model's layers.
 double log_ratio(std::span<const float> base, std::span<const float> head, std::span<const int> kinds);
 
+// The standard error of the median log ratio of adjacent slices, whatever their distribution.
+double median_error(std::span<const float> base, std::span<const float> head);
+
 }  // namespace inferlab::lab

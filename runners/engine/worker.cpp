@@ -26,27 +26,34 @@ std::vector<Token> seeded_tokens(size_t count, const engine::Config& config) {
   return tokens;
 }
 
+struct Costs {
+  double flops, int_flops, bytes, footprint;
+};
+
 // The arithmetic that a pass needs, and the bytes of weights and cache that it must read.
-std::pair<double, double> costs(const Model& model, const TestName& test, size_t batch) {
+Costs costs(const Model& model, const TestName& test, size_t batch) {
   const engine::Config& c = model.config;
   const auto tokens = static_cast<double>(test.tokens);
   const auto batches = static_cast<double>(kernels::ceil_div(test.tokens, batch));
   const double outputs = batch == 1 ? tokens : 1;
   double flops = 0;
-  double bytes = 0;
+ double int_flops = 0;
+ double bytes = 0;
   for (const engine::TensorSpec& spec : tensor_specs(c)) {
     if (spec.rows == 1 || (spec.role == Role::embedding && !c.tied_output)) continue;
     const bool last_layer = spec.layer + 1 == c.layers && spec.role > Role::value;
     const bool outputs_only = last_layer || spec.role == Role::embedding || spec.role == Role::output;
-    flops += 2 * static_cast<double>(spec.rows * spec.cols) * (outputs_only ? outputs : tokens);
-    bytes +=
-        static_cast<double>(model.gguf.tensors.at(spec.name).bytes()) * (outputs_only ? outputs : batches);
+    const kernels::Matrix& matrix = model.gguf.tensors.at(spec.name);
+    const double products = 2 * static_cast<double>(spec.rows * spec.cols) * (outputs_only ? outputs : tokens);
+    flops += products;
+    int_flops += matrix.format->quantised() ? products : 0;
+    bytes += static_cast<double>(matrix.bytes()) * (outputs_only ? outputs : batches);
   }
   const double seen = (static_cast<double>(test.depth) + (tokens + 1) / 2) * static_cast<double>(c.head_size);
   const auto earlier_layers = static_cast<double>(c.layers - 1);
   flops += 4 * seen * static_cast<double>(c.heads) * (earlier_layers * tokens + outputs);
   bytes += 4 * seen * static_cast<double>(c.kv_heads) * (earlier_layers * batches + outputs);
-  return {flops, bytes};
+  return {flops, int_flops, bytes, bytes / batches};
 }
 
 // The logits of the last tokens of a test, which is repeated if it is short. The scalar kernels have to do
@@ -55,7 +62,7 @@ Output teacher_forced(const Model& model, TestName test, size_t batch) {
   constexpr double kMostFlops = 2e11;
   batch = std::min(batch, test.tokens);
   if (batch < kCheckedRows) test.tokens = kernels::round_up(kCheckedRows, batch);
-  while (test.tokens >= 2 * kCheckedRows && costs(model, test, batch).first > kMostFlops) test.tokens /= 2;
+  while (test.tokens >= 2 * kCheckedRows && costs(model, test, batch).flops > kMostFlops) test.tokens /= 2;
   Context context(model, {test.depth + test.tokens, batch, kCheckedRows});
   context.pad_to(test.depth);
   const std::vector<Token> tokens = seeded_tokens(test.tokens, model.config);
@@ -77,7 +84,11 @@ class TokenJob : public Job {
       : tokens_(seeded_tokens(test.tokens, model.config)), model_(&model), test_(test), batch_(batch) {
     work = static_cast<double>(test.tokens);
     unit = "t/s";
-    std::tie(flops, bytes) = costs(model, test, batch);
+    const Costs needs = costs(model, test, batch);
+ flops = needs.flops;
+ int_flops = needs.int_flops;
+ bytes = needs.bytes;
+ footprint = needs.footprint;
   }
 
   // Filling the whole cache keeps its page faults out of the slices.

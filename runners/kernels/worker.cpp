@@ -37,8 +37,8 @@ class KernelJob final : public Job {
       throw Unsupported("this build does not know the kernel " + request.subject);
     }
     repeats_ = static_cast<size_t>(std::ceil(2e8 / (flops + 6 * bytes)));
-    flops *= static_cast<double>(repeats_);
-    bytes *= static_cast<double>(repeats_);
+    footprint = bytes;
+ for (double* amount : {&flops, &int_flops, &bytes}) *amount *= static_cast<double>(repeats_);
     work = (flops > 0 ? flops : bytes) / 1e9;
     unit = flops > 0 ? "GFLOPS" : "GB/s";
   }
@@ -84,7 +84,8 @@ class KernelJob final : public Job {
     out_ = random_rows(batch_, matrix.rows);
     call_ = [this, x = random_rows(batch_, matrix.cols)] { backend_->matmul(x, {{weights_.get(), out_}}); };
     flops = 2.0 * static_cast<double>(matrix.rows * matrix.cols * batch_);
-    bytes = static_cast<double>(matrix.bytes());
+    int_flops = format->quantised() ? flops : 0;
+ bytes = static_cast<double>(matrix.bytes());
   }
 
   void attention(const kernels::AttentionShape& shape) {

@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <csignal>
 #include <cstring>
 #include <fstream>
@@ -76,6 +77,8 @@ pid_t start_guard(pid_t group) {
   kill(-group, SIGKILL);
   _exit(0);
 }
+
+Seconds now() { return std::chrono::steady_clock::now().time_since_epoch(); }
 
 std::string describe(int status) {
   return WIFSIGNALED(status) ? fmt::format("signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)))
@@ -148,33 +151,51 @@ Resident::Reply Resident::ended() {
   return {Failure::ended, last_words.empty() ? ending : fmt::format("{}: {}", ending, last_words)};
 }
 
-Resident::Reply Resident::exchange(const std::string& line, Seconds timeout) {
-  constexpr size_t kLongestReply = 16 << 20;
-  if (pid() == 0) return {Failure::ended, "an earlier failure"};
-  const auto deadline = std::chrono::steady_clock::now() + timeout;
+void Resident::send(const std::string& line) {
+  reply_.clear();
+  turns_.clear();
+  ran_ = {};
   const std::string request = line + '\n';
-  send(socket_->get(), request.data(), request.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+  ::send(socket_->get(), request.data(), request.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+std::optional<Resident::Reply> Resident::resume(Seconds timeout, Seconds turn) {
+  constexpr size_t kLongestReply = 16 << 20;
+  if (pid() == 0) return Reply{Failure::ended, "an earlier failure"};
+  const Seconds start = now();
+  const Seconds allowed = std::min(turn, timeout - ran_);
   kill(-pid(), SIGCONT);
 
-  std::string reply;
-  while (!reply.ends_with('\n')) {
-    const double left = Seconds(deadline - std::chrono::steady_clock::now()).count();
+  while (!reply_.ends_with('\n')) {
+    const double left = (start + allowed - now()).count();
     pollfd waiting{socket_->get(), POLLIN, 0};
-    if (poll(&waiting, 1, static_cast<int>(std::clamp(1000 * left, 0.0, 1e9))) == 0) {
+    if (poll(&waiting, 1, static_cast<int>(std::clamp(std::ceil(1000 * left), 0.0, 1e9))) == 0) {
+      if (allowed == turn) break;
       ended();
-      return {Failure::timed_out, ""};
+      return Reply{Failure::timed_out, ""};
     }
     std::array<char, 4096> chunk{};
     const ssize_t n = recv(socket_->get(), chunk.data(), chunk.size(), MSG_DONTWAIT);
     if (n < 0 && (errno == EINTR || errno == EAGAIN)) continue;
-    if (n <= 0 || reply.size() > kLongestReply) return ended();
-    reply.append(chunk.data(), n);
+    if (n <= 0 || reply_.size() > kLongestReply) return ended();
+    reply_.append(chunk.data(), n);
   }
-  // A thread pool spins for a while after its work, which would disturb the next arm.
+  // Even after its answer: a thread pool spins for a while, which would disturb the next arm.
   kill(-pid(), SIGSTOP);
+  ran_ += turns_.emplace_back(start, now()).second - start;
   siginfo_t ignored{};
   waitid(P_PID, pid(), &ignored, WSTOPPED | WEXITED | WNOWAIT);
-  return {Failure::none, reply};
+  return reply_.ends_with('\n') ? std::optional(Reply{Failure::none, reply_}) : std::nullopt;
+}
+
+Seconds Resident::stopped_between(Seconds from, Seconds to) const {
+  Seconds stopped{};
+  for (size_t i = 1; i < turns_.size(); ++i) {
+    const Seconds stop = turns_[i - 1].second;
+    const Seconds go = turns_[i].first;
+    stopped += std::max(Seconds{}, std::min(go, to) - std::max(stop, from));
+  }
+  return stopped;
 }
 
 }  // namespace inferlab::lab

@@ -80,7 +80,15 @@ class Resident {
     std::string text;  // the line, or how the process ended
   };
 
-  Reply exchange(const std::string& line, Seconds timeout);
+  void send(const std::string& line);
+  // Lets the process run until it answers, or for `turn`; then there is nothing yet, and it can be resumed
+  // again. The timeout is for its own running time since the line was sent.
+  std::optional<Reply> resume(Seconds timeout, Seconds turn = Seconds::max());
+
+  // How long it has been let run since the line was sent.
+  [[nodiscard]] Seconds ran() const { return ran_; }
+  // How long it was stopped within a span of CLOCK_MONOTONIC that began after the line was sent.
+  [[nodiscard]] Seconds stopped_between(Seconds from, Seconds to) const;
   [[nodiscard]] pid_t pid() const { return child_->pid(); }
 
  private:
@@ -89,6 +97,9 @@ class Resident {
   Descriptor errors_;
   std::optional<Descriptor> socket_;
   std::optional<Child> child_;
+  std::string reply_;
+  std::vector<std::pair<Seconds, Seconds>> turns_;  // since the line was sent
+  Seconds ran_{};
 };
 
 }  // namespace inferlab::lab

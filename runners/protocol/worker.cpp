@@ -7,12 +7,15 @@
 #include <set>
 #include <sstream>
 
+#include "runners/protocol/counters.h"
 #include "runners/protocol/names.h"
 
 namespace inferlab::lab {
 namespace {
 
 using nlohmann::json;
+
+constexpr double kShortestSlice = 1e-12;
 
 void require(bool condition, const char* problem) {
   if (!condition) throw std::invalid_argument(problem);
@@ -50,20 +53,37 @@ class ProcessWorker final : public Worker {
                                          w.value("kinds", std::vector<int>{0}),
                                          w.value("floor", 0.0)};
                  require(workload.work > 0 && !workload.kinds.empty(), "a pass must have work and slices");
-                 return Prepared{workload, reply.value("settings", Settings{})};
+                 pausable_ = reply.value("pausable", false);
+ return Prepared{workload, reply.value("settings", Settings{}), process_.ran().count(), reply.value("phases", Metrics{})};
                });
   }
 
-  Slice slice(size_t index) override {
-    const auto start = std::chrono::steady_clock::now();
-    return ask({{"op", "slice"}, {"index", index}}, [&](const json& reply) {
+  std::optional<Slice> slice(size_t index, Seconds turn) override {
+    return attend({{"op", "slice"}, {"index", index}}, pausable_ ? turn : Seconds::max(), [&](const json& reply) {
       Slice slice{reply.at("seconds")};
-      require(slice.seconds >= 1e-12 && slice.seconds <= 1e9, "a slice must take some time");
-      slice.untimed =
-          std::max(0.0, Seconds(std::chrono::steady_clock::now() - start).count() - slice.seconds);
+      require(slice.seconds >= kShortestSlice && slice.seconds <= 1e9, "a slice must take some time");
+      if (pausable_) {
+        const Seconds start(reply.at("start").get<double>());
+        const Seconds stopped = process_.stopped_between(start, start + Seconds(slice.seconds));
+        slice.seconds = std::max(slice.seconds - stopped.count(), kShortestSlice);
+      }
+      slice.untimed = std::max(0.0, process_.ran().count() - slice.seconds);
       if (reply.contains("allocations")) slice.allocations = reply["allocations"].get<double>();
       return slice;
     });
+  }
+
+  Metrics count(size_t slices) override {
+    const Counters counters(process_.pid());
+    for (size_t index = 0; index < slices; ++index) slice(index, Seconds::max());
+    return counters.totals();
+  }
+
+  Metrics limits() override {
+    const auto read = [](const json& reply) {
+      return Metrics{{"compute", reply.value("compute", 0.0)}, {"bandwidth", reply.value("bandwidth", 0.0)}};
+    };
+    return ask_if_supported({{"op", "limits"}}, read).value_or(Metrics{});
   }
 
   std::vector<Route> profile(size_t index) override {
@@ -72,7 +92,7 @@ class ProcessWorker final : public Worker {
       for (const json& r : reply.at("routes")) {
         routes.push_back({r.at("op"), r.value("type", ""), r.value("rows", 0), r.value("cols", 0),
                           r.value("batch", 0), r.at("kernel"), r.value("reason", ""), r.value("calls", 1),
-                          r.at("seconds")});
+                          r.at("seconds"), r.value("wait_seconds", 0.0), r.value("decode_seconds", 0.0)});
       }
       return routes;
     };
@@ -104,8 +124,20 @@ class ProcessWorker final : public Worker {
 
   template <class Read>
   std::invoke_result_t<Read, json> ask(const json& request, const Read& read) {
+    while (true) {
+      if (auto answer = attend(request, Seconds::max(), read)) return *std::move(answer);
+    }
+  }
+
+  // Sends the request unless it is under way, and gives the worker one turn to answer.
+  template <class Read>
+  std::optional<std::invoke_result_t<Read, json>> attend(const json& request, Seconds turn, const Read& read) {
+    if (!under_way_) process_.send(request.dump());
+    const std::optional<Resident::Reply> answer = process_.resume(timeout_, turn);
+    under_way_ = !answer;
+    if (!answer) return std::nullopt;
     const std::string op = request.at("op");
-    const auto [failure, text] = process_.exchange(request.dump(), timeout_);
+    const auto& [failure, text] = *answer;
     if (failure == Resident::Failure::timed_out) {
       throw WorkerFailure(Status::hung,
                           fmt::format("no answer to \"{}\" within {:g} s", op, timeout_.count()));
@@ -146,6 +178,8 @@ class ProcessWorker final : public Worker {
 
   Resident process_;
   Seconds timeout_;
+ bool pausable_ = false;
+ bool under_way_ = false;
 };
 
 }  // namespace

@@ -37,7 +37,9 @@ class Worker {
   struct Prepared {
     Workload workload;
     Settings settings;
-  };
+ double seconds = 0;  // that the process ran for, with its start if this was the first request
+ Metrics phases = {};  // the parts of that which the worker accounts for
+ };
 
   struct Slice {
     double seconds;
@@ -57,7 +59,12 @@ class Worker {
 
   virtual Listing list() = 0;
   virtual Prepared prepare(const Cell& cell, const Input& input) = 0;
-  virtual Slice slice(size_t index) = 0;
+  // A worker that can be paused is stopped after `turn`, and gives nothing yet: ask again to let it go on.
+  virtual std::optional<Slice> slice(size_t index, Seconds turn) = 0;
+  // Events over the first slices of a pass, by name.
+  virtual Metrics count(size_t slices) = 0;
+  // The least seconds for a pass under each of the device's limits, as measured now. May be empty.
+  virtual Metrics limits() = 0;
   virtual std::vector<Route> profile(size_t index) = 0;  // empty if the worker has no routes to tell
   // Writes what the cell computes as f32, and ends the prepared cell. Gives the number of logits in a row, or
   // 0 for other values, or nothing if the worker has no output to give.

@@ -17,6 +17,9 @@ namespace {
 
 using nlohmann::json;
 
+// CLOCK_MONOTONIC, which the lab reads too.
+double now() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
+
 // Empty when cells can use the ISA.
 std::string obstacle(const kernels::IsaInfo& info) {
   if (!info.on_this_host()) return fmt::format("this host lacks {}", info.name);
@@ -72,7 +75,8 @@ class Server {
     if (op == "list") return list();
     if (op == "prepare") return prepare(request);
     if (op == "output") return output(request);
-    if (op == "slice") return slice(request.at("index"), nullptr);
+    if (op == "limits") return limits();
+ if (op == "slice") return slice(request.at("index"), false);
     if (op == "profile") return profile(request.at("index"));
     throw Unsupported("this worker does not know the request " + op);
   }
@@ -112,8 +116,10 @@ class Server {
   }
 
   json prepare(const json& request) {
-    job_ = make_job(request);
-    job_->warm_up();
+    const double start = now();
+ job_ = make_job(request);
+ const double loaded = now();
+ job_->warm_up();
     return {{"workload",
              {{"version", job_->version},
               {"work", job_->work},
@@ -122,46 +128,53 @@ class Server {
               {"flops", job_->flops},
               {"bytes", job_->bytes},
               {"kinds", job_->kinds}}},
-            {"settings", backend_->settings()}};
+            {"settings", backend_->settings()}, {"phases", {{"load", loaded - start}, {"warm-up", now() - loaded}}}, {"pausable", true}};
   }
 
-  json slice(size_t index, std::vector<engine::OpRecord>* records) {
+  json slice(size_t index, bool profiled) {
     if (!job_ || index >= job_->kinds.size()) {
       throw std::runtime_error("there is no such slice; prepare a cell first");
     }
     job_->before_slice(index);
     backend_->wake();
-    backend_->profile_into(records);
+    if (profiled) backend_->begin_profile();
     const size_t allocated = allocations();
-    const auto start = std::chrono::steady_clock::now();
+    const double start = now();
     job_->slice(index);
     backend_->synchronize();
-    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+    const double seconds = now() - start;
     const size_t made = allocations() - allocated;
-    backend_->profile_into(nullptr);
-    return {{"seconds", time.count()}, {"allocations", made}};
+    return {{"start", start}, {"seconds", seconds}, {"allocations", made}};
   }
 
   json profile(size_t index) {
-    records_.clear();
-    double outside = slice(index, &records_).at("seconds");
-    std::map<std::tuple<std::string, size_t, size_t, size_t>, json> routes;
-    for (const engine::OpRecord& r : records_) {
-      json& route = routes[{r.kernel, r.shape.rows, r.shape.cols, r.shape.batch}];
-      if (route.is_null()) {
-        route = {
-            {"op", name(r.op)},       {"type", r.type},     {"rows", r.shape.rows}, {"cols", r.shape.cols},
-            {"batch", r.shape.batch}, {"kernel", r.kernel}, {"reason", r.reason},   {"calls", 0},
-            {"seconds", 0.0}};
-      }
-      outside -= 1e-9 * static_cast<double>(r.nanoseconds);
-      route["calls"] = route["calls"].get<int>() + 1;
-      route["seconds"] = route["seconds"].get<double>() + 1e-9 * static_cast<double>(r.nanoseconds);
+    double outside = slice(index, true).at("seconds");
+    std::map<std::tuple<std::string, size_t, size_t, size_t>, std::pair<engine::OpRecord, size_t>> sums;
+    for (const engine::OpRecord& r : backend_->end_profile()) {
+      outside -= r.seconds;
+      auto& [sum, calls] = sums.try_emplace({r.kernel, r.shape.rows, r.shape.cols, r.shape.batch}, r, 0).first->second;
+      if (++calls == 1) continue;
+      sum.seconds += r.seconds;
+      sum.wait_seconds += r.wait_seconds;
+      sum.decode_seconds += r.decode_seconds;
     }
-    json reply{{"routes", json::array()}};
-    for (auto& [key, route] : routes) reply["routes"].push_back(std::move(route));
-    reply["routes"].push_back({{"op", "work outside the kernels"}, {"kernel", ""}, {"seconds", outside}});
-    return reply;
+    json routes = json::array();
+    for (const auto& [key, sum] : sums) {
+      const auto& [r, calls] = sum;
+      routes.push_back({{"op", name(r.op)}, {"type", r.type}, {"rows", r.shape.rows}, {"cols", r.shape.cols},
+            {"batch", r.shape.batch}, {"kernel", r.kernel}, {"reason", r.reason}, {"calls", calls}, {"seconds", r.seconds},
+            {"wait_seconds", r.wait_seconds}, {"decode_seconds", r.decode_seconds}});
+    }
+    routes.push_back({{"op", "work outside the kernels"}, {"kernel", ""}, {"seconds", outside}});
+    return {{"routes", routes}};
+  }
+
+  json limits() {
+    const std::optional<engine::Limits> limits =
+        job_ && job_->bytes > 0 ? backend_->measure_limits(static_cast<size_t>(job_->footprint)) : std::nullopt;
+    if (!limits) throw Unsupported("no limit is known for this cell");
+    return {{"compute", job_->int_flops / limits->int_rate + (job_->flops - job_->int_flops) / limits->float_rate},
+            {"bandwidth", job_->bytes / limits->read_rate}};
   }
 
   std::string subject_axis_;
@@ -170,7 +183,6 @@ class Server {
   std::unique_ptr<engine::Backend> backend_;
   JobMaker make_job_;
   std::unique_ptr<Job> job_;
-  std::vector<engine::OpRecord> records_;
 };
 
 }  // namespace

@@ -1,0 +1,54 @@
+// Loops that do nothing but reach one of a core's limits.
+#pragma once
+
+#include "kernels/cpu/vector.h"
+#include "kernels/dispatch/kernel.h"
+
+namespace inferlab::kernels::cpu {
+
+template <class S>
+struct ProbeKernels {
+  // Independent sums: enough for two units with a latency of five cycles, and few enough for 16 registers.
+  static constexpr size_t kChains = 12;
+
+  // Makes the compiler forget a vector's value, and compute it although nothing else uses it.
+  static void opaque(auto& x) { asm volatile("" : "+v"(x)); }
+
+  template <class Vector>
+  static void repeat(size_t steps, const auto& step) {
+    std::array<Vector, kChains> sums{};
+    Vector operand{};
+    for (size_t i = 0; i < steps; ++i) {
+      unroll<kChains>([&](auto chain) {
+        opaque(operand);
+        sums[chain] = step(sums[chain], operand);
+      });
+    }
+    unroll<kChains>([&](auto chain) { opaque(sums[chain]); });
+  }
+
+  [[gnu::flatten]] static size_t float_products(size_t steps) {
+    repeat<typename S::Float>(steps, [](auto sum, auto x) { return S::fma(x, x, sum); });
+    return 2 * steps * kChains * S::kLanes;
+  }
+
+  // With the narrowest sums that the ISA has.
+  [[gnu::flatten]] static size_t int_products(size_t steps) {
+    repeat<typename S::Int>(steps, [](auto sum, auto x) { return S::template Dot<4, 0, 32>::add(sum, x, x); });
+    return 2 * steps * kChains * sizeof(typename S::Int);
+  }
+
+  [[gnu::flatten]] static void read(const std::byte* data, size_t bytes) {
+    for (size_t at = 0; at < bytes; at += Probes::kReadStep) {
+      prefetch_ahead<Probes::kReadStep>(reinterpret_cast<const char*>(data + at));
+      unroll<Probes::kReadStep / sizeof(typename S::Float)>([&](auto i) {
+        typename S::Float x = S::load(reinterpret_cast<const float*>(data + at) + i * S::kLanes);
+        opaque(x);
+      });
+    }
+  }
+
+  static constexpr Probes kProbes{float_products, int_products, read};
+};
+
+}  // namespace inferlab::kernels::cpu
