@@ -60,3 +60,7 @@ inferlab_test(lab-test
   SOURCES cli/cli_test.cpp explain/findings_test.cpp host/host_test.cpp matrix/matrix_test.cpp measure/schedule_test.cpp
           report/report_test.cpp stats/stats_test.cpp
   LINK lab-core)
+if(BUILD_TESTING)
+  add_test(NAME Pipeline
+    COMMAND python3 -B ${PROJECT_SOURCE_DIR}/ci/templates/pipeline_test.py ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+endif()

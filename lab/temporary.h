@@ -10,7 +10,8 @@ namespace inferlab::lab {
 // A fresh name in a folder. What is under that name is removed afterwards, unless it has been renamed.
 struct Temporary {
   explicit Temporary(const std::filesystem::path& folder)
-      : path(folder / fmt::format("temporary-{:08x}{:08x}", std::random_device()(), std::random_device()())) {}
+      : path(folder / fmt::format("temporary-{:08x}{:08x}", std::random_device()(), std::random_device()())) {
+  }
   Temporary(const Temporary&) = delete;
   Temporary& operator=(const Temporary&) = delete;
   ~Temporary() {

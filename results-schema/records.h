@@ -3,9 +3,9 @@
 
 #include <array>
 #include <cstdint>
-#include <tuple>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "results-schema/cell.h"
@@ -122,7 +122,7 @@ struct Arm {
   std::vector<float> slices;  // seconds, in whole passes
   std::vector<Route> routes;  // only in rounds that were profiled
   Metrics metrics = {};       // memory, the output's error and the like
-  uint32_t link_seed = 0;  // 0: the build as it was linked
+  uint32_t link_seed = 0;     // 0: the build as it was linked
 
   // A typical pass: each slice counts as the median of its kind, so that a busy neighbour does not.
   [[nodiscard]] double pass_seconds() const;

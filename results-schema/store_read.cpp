@@ -172,7 +172,8 @@ std::vector<Round> Store::rounds(const std::string& host, const std::set<std::st
             settings(r.text()),
             floats(r.next()),
             {},
-            nlohmann::json::parse(r.text()).get<Metrics>(), r.next().getUInt()};
+            nlohmann::json::parse(r.text()).get<Metrics>(),
+            r.next().getUInt()};
     routes.reset();
     routes.bind(1, r.integer());
     while (routes.executeStep()) {

@@ -33,20 +33,22 @@ void add_arm(SQLite::Database& db, int64_t run, int64_t round, int64_t position,
   const int64_t build = id_of(db, "builds", arm.build);
   statement(db, "INSERT OR IGNORE INTO run_builds VALUES (?, ?)", run, build).exec();
   SQLite::Statement insert = statement(
-      db, "INSERT INTO arms VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, coalesce(?, x''), ?, ?)", round, position,
-      build, intern(db, "cells", "name, axes", arm.cell.id(), json_text(arm.cell.axes())),
+      db, "INSERT INTO arms VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, coalesce(?, x''), ?, ?)", round,
+      position, build, intern(db, "cells", "name, axes", arm.cell.id(), json_text(arm.cell.axes())),
       std::string(name(arm.status)), arm.message, intern(db, "workloads", "json", json_text(arm.workload)),
       intern(db, "settings", "json", json_text(arm.settings)));
   if (arm.status == Status::ok) insert.bind(9, arm.pass_seconds());
   insert.bind(10, arm.slices.data(), static_cast<int>(arm.slices.size() * sizeof(float)));
   insert.bind(11, json_text(arm.metrics));
- insert.bind(12, arm.link_seed);
+  insert.bind(12, arm.link_seed);
   insert.exec();
   const int64_t id = db.getLastInsertRowid();
   for (const Route& r : arm.routes) {
     const int64_t choice = intern(db, "route_choices", "op, type, rows, cols, batch, kernel, reason", r.op,
                                   r.type, r.rows, r.cols, r.batch, r.kernel, r.reason);
-    statement(db, "INSERT INTO routes VALUES (?, ?, ?, ?, ?, ?)", id, choice, r.calls, r.seconds, r.wait_seconds, r.decode_seconds).exec();
+    statement(db, "INSERT INTO routes VALUES (?, ?, ?, ?, ?, ?)", id, choice, r.calls, r.seconds,
+              r.wait_seconds, r.decode_seconds)
+        .exec();
   }
 }
 

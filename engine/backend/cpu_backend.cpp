@@ -133,18 +133,24 @@ class CpuBackend final : public Backend {
         first_panel[count + 1] = first_panel[count] + group[count].panels();
         total_rows += next->out.width;
       }
-      timed(group[0].route, {total_rows, x.width, x.rows}, [&] {
-        const std::byte* activations = prepare(group[0].kernel(), x, activations_[0]);
-        const PerThread scratch = per_thread(group[0].kernel().scratch_bytes(x.rows, x.width));
-        pool_.for_ranges(first_panel[count], grain(group[0], x),
-                         [&](size_t begin, size_t end, size_t thread) {
-                           for (size_t i = 0; i < count; ++i) {
-                             if (end <= first_panel[i] || begin >= first_panel[i + 1]) continue;
-                             const auto [from, to] = group[i].row_range(
-                                 std::max(begin, first_panel[i]) - first_panel[i], end - first_panel[i]);
-                             group[i].kernel().run({group[i].weights, from, activations,
-                                                    rows(first[i].out).columns(from, to), first[i].accumulate,
-                                                    scratch[thread]}); } }); }, std::span(group).first(count));
+      timed(
+          group[0].route, {total_rows, x.width, x.rows},
+          [&] {
+            const std::byte* activations = prepare(group[0].kernel(), x, activations_[0]);
+            const PerThread scratch = per_thread(group[0].kernel().scratch_bytes(x.rows, x.width));
+            pool_.for_ranges(first_panel[count], grain(group[0], x),
+                             [&](size_t begin, size_t end, size_t thread) {
+                               for (size_t i = 0; i < count; ++i) {
+                                 if (end <= first_panel[i] || begin >= first_panel[i + 1]) continue;
+                                 const auto [from, to] = group[i].row_range(
+                                     std::max(begin, first_panel[i]) - first_panel[i], end - first_panel[i]);
+                                 group[i].kernel().run({group[i].weights, from, activations,
+                                                        rows(first[i].out).columns(from, to),
+                                                        first[i].accumulate, scratch[thread]});
+                               }
+                             });
+          },
+          std::span(group).first(count));
     }
   }
 
@@ -153,24 +159,30 @@ class CpuBackend final : public Backend {
     const Bound gate = bind(gate_weights, x.rows);
     const Bound up = bind(up_weights, x.rows);
     const Route swiglu = choose_route(Op::swiglu, "f32", {1, out.width, x.rows}, features_);
-    timed(gate.route, {2 * out.width, x.width, x.rows}, [&] {
-      const std::byte* gate_input = prepare(gate.kernel(), x, activations_[0]);
-      const std::byte* up_input = up.kernel().prepare == gate.kernel().prepare
-                                      ? gate_input
-                                      : prepare(up.kernel(), x, activations_[1]);
-      const Bound& coarser = gate.panel_rows() >= up.panel_rows() ? gate : up;
-      const ThreadPool::Grain panels = grain(coarser, x);
-      const size_t up_bytes =
-          kernels::round_up(x.rows * panels.most * coarser.panel_rows() * sizeof(float), 64);
-      const PerThread scratch = per_thread(up_bytes + std::max(gate.kernel().scratch_bytes(x.rows, x.width),
-                                                               up.kernel().scratch_bytes(x.rows, x.width)));
-      pool_.for_ranges(coarser.panels(), panels, [&](size_t begin, size_t end, size_t thread) {
-        const auto [from, to] = coarser.row_range(begin, end);
-        const Rows gates = rows(out).columns(from, to);
-        const Rows ups{reinterpret_cast<float*>(scratch[thread]), x.rows, to - from, to - from};
-        gate.kernel().run({gate.weights, from, gate_input, gates, false, scratch[thread] + up_bytes});
-        up.kernel().run({up.weights, from, up_input, ups, false, scratch[thread] + up_bytes});
-        swiglu.as<kernels::Swiglu>().run(gates, ups); }); }, std::array{gate, up});
+    timed(
+        gate.route, {2 * out.width, x.width, x.rows},
+        [&] {
+          const std::byte* gate_input = prepare(gate.kernel(), x, activations_[0]);
+          const std::byte* up_input = up.kernel().prepare == gate.kernel().prepare
+                                          ? gate_input
+                                          : prepare(up.kernel(), x, activations_[1]);
+          const Bound& coarser = gate.panel_rows() >= up.panel_rows() ? gate : up;
+          const ThreadPool::Grain panels = grain(coarser, x);
+          const size_t up_bytes =
+              kernels::round_up(x.rows * panels.most * coarser.panel_rows() * sizeof(float), 64);
+          const PerThread scratch =
+              per_thread(up_bytes + std::max(gate.kernel().scratch_bytes(x.rows, x.width),
+                                             up.kernel().scratch_bytes(x.rows, x.width)));
+          pool_.for_ranges(coarser.panels(), panels, [&](size_t begin, size_t end, size_t thread) {
+            const auto [from, to] = coarser.row_range(begin, end);
+            const Rows gates = rows(out).columns(from, to);
+            const Rows ups{reinterpret_cast<float*>(scratch[thread]), x.rows, to - from, to - from};
+            gate.kernel().run({gate.weights, from, gate_input, gates, false, scratch[thread] + up_bytes});
+            up.kernel().run({up.weights, from, up_input, ups, false, scratch[thread] + up_bytes});
+            swiglu.as<kernels::Swiglu>().run(gates, ups);
+          });
+        },
+        std::array{gate, up});
     // Their routes are on record too, though their time is counted above.
     timed(swiglu, {1, out.width, x.rows}, [] {});
     if (up.route.kernel != gate.route.kernel) timed(up.route, {out.width, x.width, x.rows}, [] {});
@@ -322,11 +334,13 @@ class CpuBackend final : public Backend {
 
   void decode(const Bound& bound) {
     const PerThread scratch = per_thread(bound.kernel().scratch_bytes(1, bound.weights.cols));
-    pool_.for_ranges(bound.panels(), grain(bound, {nullptr, 1, bound.weights.cols}),
-                     [&](size_t begin, size_t end, size_t thread) {
-      const auto [from, to] = bound.row_range(begin, end);
-      bound.kernel().decode({bound.weights, from, nullptr, {nullptr, 0, to - from, 0}, false, scratch[thread]});
-    });
+    pool_.for_ranges(
+        bound.panels(), grain(bound, {nullptr, 1, bound.weights.cols}),
+        [&](size_t begin, size_t end, size_t thread) {
+          const auto [from, to] = bound.row_range(begin, end);
+          bound.kernel().decode(
+              {bound.weights, from, nullptr, {nullptr, 0, to - from, 0}, false, scratch[thread]});
+        });
   }
 
   Timing time_of(const auto& body) {
@@ -342,8 +356,8 @@ class CpuBackend final : public Backend {
     Profile& profile = *profile_;
     const Timing timing = time_of(body);
     for (const Bound& bound : products) profile.products.emplace_back(profile.records.size(), bound);
-    profile.records.push_back({route.kernel->op(), route.kernel->type, shape, name(*route.kernel), explain(route),
-                               timing.seconds, timing.wait});
+    profile.records.push_back({route.kernel->op(), route.kernel->type, shape, name(*route.kernel),
+                               explain(route), timing.seconds, timing.wait});
   }
 
   ThreadPool pool_;

@@ -12,11 +12,14 @@ using kernels::Probes;
 double rate(ThreadPool& pool, const auto& work) {
   std::array<double, 5> rates{};
   for (double& trial : rates) {
-    std::atomic<size_t> done = 0;
-    const auto start = std::chrono::steady_clock::now();
-    pool.on_each_thread([&](size_t thread) { done += work(thread); });
-    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-    trial = static_cast<double>(done) / time.count();
+    // Each thread times itself, or the slowest would set the pace of all.
+    std::atomic<double> sum = 0;
+    pool.on_each_thread([&](size_t thread) {
+      const auto start = std::chrono::steady_clock::now();
+      const auto done = static_cast<double>(work(thread));
+      sum += done / std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    });
+    trial = sum;
   }
   std::ranges::sort(rates);
   return rates[rates.size() / 2];
@@ -35,7 +38,8 @@ std::optional<Limits> measure_cpu_limits(ThreadPool& pool, Arena& arena, size_t 
       kernels::round_up(std::min(footprint, kBeyondAnyCache) / pool.size() + 1, Probes::kReadStep);
   const std::shared_ptr<std::byte> memory = arena.allocate(share * pool.size());
   // Untouched pages would all be the same page of zeros.
-  pool.on_each_thread([&](size_t thread) { std::fill_n(memory.get() + thread * share, share, std::byte{1}); });
+  pool.on_each_thread(
+      [&](size_t thread) { std::fill_n(memory.get() + thread * share, share, std::byte{1}); });
   const auto read = [&](size_t thread) {
     size_t bytes = 0;
     for (; bytes < kLeastRead; bytes += share) probes->read(memory.get() + thread * share, share);

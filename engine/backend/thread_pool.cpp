@@ -64,7 +64,9 @@ void ThreadPool::await_change(const std::atomic<uint32_t>& value, uint32_t old) 
 void ThreadPool::run(Trampoline trampoline, const void* job) {
   if (!metering_ || size_ == 1) return fork_and_join(trampoline, job);
   using Clock = std::chrono::steady_clock;
-  const auto since = [](Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); };
+  const auto since = [](Clock::time_point start) {
+    return std::chrono::duration<double>(Clock::now() - start).count();
+  };
   std::atomic<double> busy = 0;
   const auto metered = [&](size_t thread) {
     const Clock::time_point start = Clock::now();

@@ -60,7 +60,9 @@ class ThreadPool {
   using Trampoline = void (*)(const void*, size_t);
 
   template <class Job>
-  static void call(const void* job, size_t thread) { (*static_cast<const Job*>(job))(thread); }
+  static void call(const void* job, size_t thread) {
+    (*static_cast<const Job*>(job))(thread);
+  }
 
   void run(Trampoline trampoline, const void* job);
   void fork_and_join(Trampoline trampoline, const void* job);

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "engine/names.h"
 #include "engine/files/metadata.h"
+#include "engine/names.h"
 
 namespace inferlab::engine {
 namespace {

@@ -8,34 +8,37 @@ namespace inferlab::kernels::cpu {
 
 template <class S>
 struct ProbeKernels {
-  // Independent sums: enough for two units with a latency of five cycles, and few enough for 16 registers.
-  static constexpr size_t kChains = 12;
+  // Independent sums: enough to keep the units busy for an instruction's latency, and few enough for the
+  // registers.
+  static constexpr size_t kFloatChains = 12;
+  static constexpr size_t kIntChains = 6;
 
   // Makes the compiler forget a vector's value, and compute it although nothing else uses it.
   static void opaque(auto& x) { asm volatile("" : "+v"(x)); }
 
-  template <class Vector>
+  template <class Vector, size_t Chains>
   static void repeat(size_t steps, const auto& step) {
-    std::array<Vector, kChains> sums{};
+    std::array<Vector, Chains> sums{};
     Vector operand{};
     for (size_t i = 0; i < steps; ++i) {
-      unroll<kChains>([&](auto chain) {
+      unroll<Chains>([&](auto chain) {
         opaque(operand);
         sums[chain] = step(sums[chain], operand);
       });
     }
-    unroll<kChains>([&](auto chain) { opaque(sums[chain]); });
+    unroll<Chains>([&](auto chain) { opaque(sums[chain]); });
   }
 
   [[gnu::flatten]] static size_t float_products(size_t steps) {
-    repeat<typename S::Float>(steps, [](auto sum, auto x) { return S::fma(x, x, sum); });
-    return 2 * steps * kChains * S::kLanes;
+    repeat<typename S::Float, kFloatChains>(steps, [](auto sum, auto x) { return S::fma(x, x, sum); });
+    return 2 * steps * kFloatChains * S::kLanes;
   }
 
   // With the narrowest sums that the ISA has.
   [[gnu::flatten]] static size_t int_products(size_t steps) {
-    repeat<typename S::Int>(steps, [](auto sum, auto x) { return S::template Dot<4, 0, 32>::add(sum, x, x); });
-    return 2 * steps * kChains * sizeof(typename S::Int);
+    repeat<typename S::Int, kIntChains>(
+        steps, [](auto sum, auto x) { return S::template Dot<4, 0, 32>::add(sum, x, x); });
+    return 2 * steps * kIntChains * sizeof(typename S::Int);
   }
 
   [[gnu::flatten]] static void read(const std::byte* data, size_t bytes) {

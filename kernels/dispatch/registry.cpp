@@ -9,11 +9,11 @@
 namespace inferlab::kernels {
 
 // The build defines INFERLAB_EACH_ISA as "X(scalar) X(avx2) ...".
-#define X(isa) \
-  template <>  \
+#define X(isa)                                               \
+  template <>                                                \
   const std::span<const Kernel> KernelsFor<Isa::isa>::table; \
- template <> \
- const Probes* const KernelsFor<Isa::isa>::probes;
+  template <>                                                \
+  const Probes* const KernelsFor<Isa::isa>::probes;
 INFERLAB_EACH_ISA
 #undef X
 

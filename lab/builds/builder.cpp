@@ -26,9 +26,10 @@ std::string variable(const char* name) {
 
 // What decides a build's output beside its source and command.
 std::string toolchain() {
-  const Finished versions = run_to_end({{"sh", "-c",
-                                         "${CXX:-c++} --version; ${CC:-cc} --version; clang++ --version; mold --version; "
-                                         "grep -m1 -E '^(flags|Features)' /proc/cpuinfo"}});
+  const Finished versions =
+      run_to_end({{"sh", "-c",
+                   "${CXX:-c++} --version; ${CC:-cc} --version; clang++ --version; mold --version; "
+                   "grep -m1 -E '^(flags|Features)' /proc/cpuinfo"}});
   return hash_of({versions.out, variable("CXXFLAGS"), variable("CFLAGS"), variable("LDFLAGS")});
 }
 
@@ -67,8 +68,10 @@ fs::path compile(const Builder& builder, const Side& side) {
   fs::remove_all(source);
   builder.repository->export_tree(tree, source);
   fs::create_directories(output);
-  Settings environment{
-      {"LAB_SOURCE", source}, {"LAB_BUILD", output}, {"LAB_JOBS", std::to_string(allowed_cpus().count)}, {"LAB_LDFLAGS", relinkable_flags()}};
+  Settings environment{{"LAB_SOURCE", source},
+                       {"LAB_BUILD", output},
+                       {"LAB_JOBS", std::to_string(allowed_cpus().count)},
+                       {"LAB_LDFLAGS", relinkable_flags()}};
   const Finished finished = run_to_end({{"sh", "-ec", "exec 2>&1\n" + command}, environment, source});
   if (!finished.ok) {
     const fs::path log = result.string() + ".log";
@@ -132,8 +135,8 @@ std::unique_ptr<Worker> Runnable::start(const Cell& cell, uint32_t link_seed, Se
     throw WorkerFailure(Status::unsupported, fmt::format("this build has no {} worker", cell["runner"]));
   }
   Command command = worker->second;
- if (link_seed != 0) command.words.front() = relinkers.at(worker->first).program(link_seed);
- return start_worker(command, timeout);
+  if (link_seed != 0) command.words.front() = relinkers.at(worker->first).program(link_seed);
+  return start_worker(command, timeout);
 }
 
 bool Builder::can_build(const Side& side) const {
@@ -152,7 +155,9 @@ Runnable Builder::build(const Side& side) const {
     runnable.workers = find_workers(folder, {{"LD_LIBRARY_PATH", libraries}});
     // Whatever the build made counts, since a worker may open it later.
     std::vector<fs::path> files(fs::recursive_directory_iterator(folder), {});
-    std::erase_if(files, [&](const fs::path& file) { return !fs::is_regular_file(file) || *file.lexically_relative(folder).begin() == kLinks; });
+    std::erase_if(files, [&](const fs::path& file) {
+      return !fs::is_regular_file(file) || *file.lexically_relative(folder).begin() == kLinks;
+    });
     runnable.build.binary_hash = hash_of_files(files);
     for (const auto& [runner, command] : runnable.workers) {
       const fs::path kit = folder / kLinks / find_runner(runner).program();

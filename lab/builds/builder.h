@@ -18,7 +18,8 @@ struct Runnable {
   std::vector<std::string> unused_isas;
   std::map<std::string, Relinker> relinkers;  // by runner: for every worker, or for none
 
-  // Throws WorkerFailure if the build has no worker for the cell's runner. A seed of 0 starts it as it was built.
+  // Throws WorkerFailure if the build has no worker for the cell's runner. A seed of 0 starts it as it was
+  // built.
   [[nodiscard]] std::unique_ptr<Worker> start(const Cell& cell, uint32_t link_seed, Seconds timeout);
 };
 

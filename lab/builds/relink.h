@@ -12,7 +12,8 @@ namespace inferlab::lab {
 // arguments. Empty if this host's mold cannot shuffle, or there is none.
 std::string relinkable_flags();
 
-// Moves a program's archive, if it has one, into `kit`. Throws if it cannot be linked again, and leaves no kit.
+// Moves a program's archive, if it has one, into `kit`. Throws if it cannot be linked again, and leaves no
+// kit.
 void unpack_link(const std::filesystem::path& program, const std::filesystem::path& kit);
 
 // Keeps the program of the seed that was asked for last.

@@ -5,7 +5,8 @@ namespace inferlab::lab {
 namespace {
 
 // One round of each cell. A plant is drawn from those that run, and whose floor would not excuse it.
-std::map<Cell, double> least_slowdowns(Workspace& workspace, const Contender& build, std::span<const Cell> cells) {
+std::map<Cell, double> least_slowdowns(Workspace& workspace, const Contender& build,
+                                       std::span<const Cell> cells) {
   Bench bench = workspace.bench(Seconds::max());
   bench.keep = [](const Round& /*round*/) {};
   std::vector<Round> rounds;
@@ -13,7 +14,8 @@ std::map<Cell, double> least_slowdowns(Workspace& workspace, const Contender& bu
   std::map<Cell, double> least;
   for (const Round& round : rounds) {
     const Arm& arm = round.arms.front();
-    if (arm.status == Status::ok) least[arm.cell] = threshold_that_cuts_at(arm.workload.floor / arm.pass_seconds());
+    if (arm.status == Status::ok)
+      least[arm.cell] = threshold_that_cuts_at(arm.workload.floor / arm.pass_seconds());
   }
   if (least.empty()) throw Error("nothing could be measured: {}", rounds.front().arms.front().message);
   return least;
@@ -56,7 +58,8 @@ int calibrate_command(const Options& options) {
                                 options.trials, name(trial.verdict), trial.time.count()));
     }
   }
-  fmt::print("{}", workspace.format().calibration({workspace.host(), side.label, least.size(), build.relinks, all}));
+  fmt::print(
+      "{}", workspace.format().calibration({workspace.host(), side.label, least.size(), build.relinks, all}));
   return 0;
 }
 

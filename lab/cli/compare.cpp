@@ -87,7 +87,10 @@ class Comparer {
       report.notes.emplace_back("the base and the head are the same");
     }
 
-    if (layout_matters(report)) { report.notes.emplace_back( "the verdict is about these two binaries, which cannot be relinked; link order alone can move a build by about 0.5%");
+    if (layout_matters(report)) {
+      report.notes.emplace_back(
+          "the verdict is about these two binaries, which cannot be relinked; link order alone can move a "
+          "build by about 0.5%");
     }
     for (const Waiver& waiver : waivers_) {
       for (HostReport& host : report.hosts) apply(waiver, host.comparison);
@@ -114,17 +117,21 @@ class Comparer {
     return built_.at(&side);
   }
 
-  // A fixed order of functions matters where the threshold is tight, and where nothing is known of the source.
+  // A fixed order of functions matters where the threshold is tight, and where nothing is known of the
+  // source.
   [[nodiscard]] bool layout_matters(const Report& report) const {
-    const bool fixed = std::ranges::any_of(built_, [](const auto& side) { return side.second.relinkers.empty(); });
-    return fixed && (!base_.path.empty() || !head_.path.empty() ||
-           std::ranges::min(report.hosts.front().comparison.cells, {}, &CellResult::threshold).threshold < 0.03);
+    const bool fixed =
+        std::ranges::any_of(built_, [](const auto& side) { return side.second.relinkers.empty(); });
+    return fixed &&
+           (!base_.path.empty() || !head_.path.empty() ||
+            std::ranges::min(report.hosts.front().comparison.cells, {}, &CellResult::threshold).threshold <
+                0.03);
   }
 
   HostReport measure_here(std::span<const Cell> cells) {
     workspace_.prepare(cells);
     const Runnable& base = built(base_);
- const Runnable& head = built(head_);
+    const Runnable& head = built(head_);
     // Of the base alone: a head that lost a required ISA has missing cells, which block.
     workspace_.check_requirements(base);
     Pairing here(workspace_, workspace_.host(), {base.build, ""}, {head.build, ""}, options_->fresh);
@@ -152,9 +159,7 @@ class Comparer {
   void add_stored_hosts(bool measured_here, const std::set<Cell>& named, Report& report) {
     if (workspace_.store() == nullptr) return;
     // A program's identity is its hash, which takes a look at it.
-    const auto identify = [&](const Side& side) {
-      return side.path.empty() ? "" : built(side).build.id;
-    };
+    const auto identify = [&](const Side& side) { return side.path.empty() ? "" : built(side).build.id; };
     const std::string base_program = identify(base_);
     const std::string head_program = identify(head_);
     for (const Host& host : workspace_.store()->hosts()) {
@@ -179,7 +184,7 @@ class Comparer {
   Workspace workspace_;
   Side base_, head_;
   std::map<const Side*, Runnable> built_;
- std::vector<Waiver> waivers_;
+  std::vector<Waiver> waivers_;
 };
 
 }  // namespace

@@ -28,10 +28,11 @@ struct Installed {
   std::string_view path;
 };
 
-constexpr std::array<Installed, kTemplates.size()> kInstalled{{{"github", ".github/workflows/lab-gate.yml"},
-                                                               {"github", ".github/workflows/lab-comment.yml"},
-                                                               {"gitlab", ".lab-gate.gitlab-ci.yml"},
-                                                               {"", ".ci/lab-ci"}}};
+constexpr std::array<Installed, kTemplates.size()> kInstalled{
+    {{"github", ".github/workflows/lab-gate.yml"},
+     {"github", ".github/workflows/lab-comment.yml"},
+     {"gitlab", ".lab-gate.gitlab-ci.yml"},
+     {"", ".ci/lab-ci"}}};
 
 // JSON is valid YAML, so any text stays one value.
 std::string fill(std::string_view text, const std::map<std::string, nlohmann::json>& values) {
@@ -49,7 +50,8 @@ void write(const fs::path& path, const std::string& text) {
     throw Error("cannot write {}: {}", path.string(), std::strerror(errno));
   }
   if (text.starts_with("#!")) {
-    fs::permissions(path, fs::perms::owner_exec | fs::perms::group_exec | fs::perms::others_exec, fs::perm_options::add);
+    fs::permissions(path, fs::perms::owner_exec | fs::perms::group_exec | fs::perms::others_exec,
+                    fs::perm_options::add);
   }
 }
 
@@ -67,7 +69,8 @@ int init_command(const Options& options) {
   for (const std::string& label : options.labels) {
     // A label also names a host, an artifact and a cache entry.
     if (label.size() > 100 || !std::regex_match(label, std::regex(R"(\w[\w.-]*)"))) {
-      throw Error(R"(the label "{}" should be up to 100 letters, digits, dots, dashes and underscores)", label);
+      throw Error(R"(the label "{}" should be up to 100 letters, digits, dots, dashes and underscores)",
+                  label);
     }
     if (std::ranges::count(options.labels, label) > 1) throw Error("the label {} is given twice", label);
   }
@@ -77,7 +80,8 @@ int init_command(const Options& options) {
   for (size_t i = 0; i < kTemplates.size(); ++i) {
     const auto& [owner, path] = kInstalled.at(i);
     if (!owner.empty() && owner != system) continue;
-    const std::string text = fill(kTemplates.at(i), {{"@LABELS@", options.labels}, {"@SETUP@", options.setup}});
+    const std::string text =
+        fill(kTemplates.at(i), {{"@LABELS@", options.labels}, {"@SETUP@", options.setup}});
     const bool exists = fs::exists(root / path);
     if (exists && (std::ostringstream() << std::ifstream(root / path).rdbuf()).view() == text) continue;
     if (exists && !options.force) {
@@ -89,10 +93,12 @@ int init_command(const Options& options) {
     write(root / path, text);
     fmt::print("wrote {}\n", path.string());
   }
-  fmt::print("{}\n", files.empty() ? "everything is up to date"
-                     : system == "github"
-                         ? "Commit them to the main branch, and make the verdict job a required check."
-                         : "Add `include: .lab-gate.gitlab-ci.yml` to .gitlab-ci.yml, and commit them to the main branch.");
+  fmt::print(
+      "{}\n",
+      files.empty() ? "everything is up to date"
+      : system == "github"
+          ? "Commit them to the main branch, and make the verdict job a required check."
+          : "Add `include: .lab-gate.gitlab-ci.yml` to .gitlab-ci.yml, and commit them to the main branch.");
   return 0;
 }
 

@@ -82,7 +82,8 @@ void add_comparison(CLI::App& command, Options& o) {
 }
 
 void add_build(CLI::App& command, Options& o) {
-  command.add_option("--build", o.build,
+  command.add_option(
+      "--build", o.build,
       "What to measure (default: the working tree if it has a lab.toml, else the installed engine)");
 }
 
@@ -90,15 +91,23 @@ void add_calibration(CLI::App& command, Options& o) {
   add_matrix(command, o);
   add_common(command, o);
   add_build(command, o);
-  command.add_option("--trials", o.trials, "Gates for each planted slowdown")->capture_default_str()->check(CLI::Range(1, 10'000));
-  command.add_option("--planted", o.planted, "Slowdowns to plant; 0 gates the unchanged matrix (default 0,1%,2%,5%,10%)")
-      ->delimiter(',')->allow_extra_args(false)->type_name("LIST");
+  command.add_option("--trials", o.trials, "Gates for each planted slowdown")
+      ->capture_default_str()
+      ->check(CLI::Range(1, 10'000));
+  command
+      .add_option("--planted", o.planted,
+                  "Slowdowns to plant; 0 gates the unchanged matrix (default 0,1%,2%,5%,10%)")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("LIST");
 }
 
 void add_init(CLI::App& command, Options& o) {
   command.add_option("--ci", o.ci, "github or gitlab (default: gitlab if there is a .gitlab-ci.yml)");
   command.add_option("--labels", o.labels, "A runner label for each kind of hardware (default self-hosted)")
-      ->delimiter(',')->allow_extra_args(false)->type_name("LIST");
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("LIST");
   command.add_option("--setup", o.setup, "A shell command that installs the lab on a runner");
   command.add_flag("--force", o.force, "Replace pipeline files that differ; lab.toml is always kept");
 }
@@ -140,7 +149,8 @@ int run(int argc, char** argv) {
   CLI::App* gate =
       app.add_subcommand("gate", "Compare, and exit with 0 (clear), 1 (blocked) or 3 (inconclusive)");
   add_comparison(*gate, o);
-  CLI::App* calibrate = app.add_subcommand("calibrate", "Show what the gate can resolve on this host, and how fast");
+  CLI::App* calibrate =
+      app.add_subcommand("calibrate", "Show what the gate can resolve on this host, and how fast");
   add_calibration(*calibrate, o);
   CLI::App* init = app.add_subcommand("init", "Write a lab.toml, and a pipeline that gates pull requests");
   add_init(*init, o);
@@ -156,9 +166,11 @@ int run(int argc, char** argv) {
     fmt::print(stderr, "{}", app.help());
     return kBadInput;
   }
-  const int code = host->parsed()      ? host_command(o)
-                   : measure->parsed() ? run_command(o) : calibrate->parsed() ? calibrate_command(o) : init->parsed() ? init_command(o)
-                                       : compare_command(o, gate->parsed());
+  const int code = host->parsed()        ? host_command(o)
+                   : measure->parsed()   ? run_command(o)
+                   : calibrate->parsed() ? calibrate_command(o)
+                   : init->parsed()      ? init_command(o)
+                                         : compare_command(o, gate->parsed());
   if (std::fflush(stdout) != 0) throw Error("cannot write the report: {}", std::strerror(errno));
   return code;
 }

@@ -25,11 +25,11 @@ struct Options {
   bool verbose = false;
 
   // lab run and lab calibrate
- std::string build;
+  std::string build;
   std::string baseline;
   size_t rounds = 4;
- size_t trials = 5;
- std::vector<std::string> planted{"0", "1%", "2%", "5%", "10%"};
+  size_t trials = 5;
+  std::vector<std::string> planted{"0", "1%", "2%", "5%", "10%"};
 
   // lab compare and lab gate
   std::vector<std::string> sides;
@@ -37,11 +37,11 @@ struct Options {
   bool stored = false;
   bool fresh = false;
 
- // lab init
- std::string ci;
- std::vector<std::string> labels{"self-hosted"};
- std::string setup = "true";
- bool force = false;
+  // lab init
+  std::string ci;
+  std::vector<std::string> labels{"self-hosted"};
+  std::string setup = "true";
+  bool force = false;
 };
 
 // Each returns the exit code.

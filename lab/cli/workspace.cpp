@@ -131,7 +131,10 @@ void Workspace::check_requirements(const Comparison& comparison) const {
 Contender Workspace::enter(const Runnable& runnable) {
   unstored_builds_[runnable.build.id] = runnable.build;
   return {runnable.build.id,
-          [own = runnable, timeout = config_.timeout](const Cell& cell, uint32_t link_seed) mutable { return own.start(cell, link_seed, timeout); }, runnable.build.binary_hash, !runnable.relinkers.empty()};
+          [own = runnable, timeout = config_.timeout](const Cell& cell, uint32_t link_seed) mutable {
+            return own.start(cell, link_seed, timeout);
+          },
+          runnable.build.binary_hash, !runnable.relinkers.empty()};
 }
 
 void Workspace::make_references(std::span<const Cell> cells,
@@ -155,18 +158,19 @@ Bench Workspace::bench(Seconds budget) {
   }
   const auto start = std::chrono::steady_clock::now();
   return {.inputs = inputs_,
-                .memory = available_memory(),
-                .clock = [start] { return Seconds(std::chrono::steady_clock::now() - start); },
-                .budget = budget,
-                .run = run_.id,
-                .first_number = next_number_,
-                .keep = [this](const Round& round) { keep(round); },
-                .progress = [this](const std::string& doing,
-                                   std::optional<Seconds> left) { progress_.update(doing, left); },
-                .seed = std::random_device()()}; }
+          .memory = available_memory(),
+          .clock = [start] { return Seconds(std::chrono::steady_clock::now() - start); },
+          .budget = budget,
+          .run = run_.id,
+          .first_number = next_number_,
+          .keep = [this](const Round& round) { keep(round); },
+          .progress = [this](const std::string& doing,
+                             std::optional<Seconds> left) { progress_.update(doing, left); },
+          .seed = std::random_device()()};
+}
 
 void Workspace::compare(const Contender& base, const Contender& head, std::span<const Cell> chosen,
-               std::span<const Cell> all, const Question& question, std::vector<Round>& rounds) {
+                        std::span<const Cell> all, const Question& question, std::vector<Round>& rounds) {
   Scheduler(bench(config_.budget), rounds).compare(base, head, chosen, all, question);
   Scheduler(bench(config_.budget / 4), rounds).diagnose(base, head, chosen, all, question);
 }

@@ -29,8 +29,8 @@ class Workspace {
   [[nodiscard]] const Store* store() const { return store_ ? &*store_ : nullptr; }
   [[nodiscard]] SideResolver resolver() const;
   // What `run` and `calibrate` measure.
- [[nodiscard]] Side subject() const;
- [[nodiscard]] Builder builder();
+  [[nodiscard]] Side subject() const;
+  [[nodiscard]] Builder builder();
   [[nodiscard]] std::vector<Cell> cells();
   [[nodiscard]] const std::vector<std::string>& isas() { return context_.generator.names().isas; }
   [[nodiscard]] const std::string& run_id() const { return run_.id; }
@@ -63,7 +63,7 @@ class Workspace {
   // Closes the run, if there was one.
   void finish();
   void say(const std::string& line) { progress_.say(line); }
- void print(const Report& report);
+  void print(const Report& report);
   void print_cells(std::span<const Cell> cells) const;
   [[nodiscard]] std::string again(const Side& base, const Side& head) const;
   [[nodiscard]] std::string store_path() const;

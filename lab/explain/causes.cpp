@@ -16,8 +16,8 @@ constexpr double kLeastShare = 0.2;  // for an operation on an unchanged route t
 struct Usage {
   std::map<std::string, std::string> reasons;  // by kernel
   double seconds = 0;
- double wait = 0;
- double decode = 0;
+  double wait = 0;
+  double decode = 0;
 
   [[nodiscard]] std::string kernels() const {
     std::string list;
@@ -99,7 +99,7 @@ void add_operations(const Measured& base, const Measured& head, int direction, s
       continue;
     }
     if (cause.share >= kLeastShare) cause.parts = parts(before, after);
- causes.push_back(std::move(cause));
+    causes.push_back(std::move(cause));
   }
 }
 
@@ -155,7 +155,9 @@ std::vector<std::string> circumstances(const CellResult& result) {
     std::vector<std::string> texts;
     texts.reserve(both.size());
     for (const auto& [name, seconds] : both) texts.push_back(milliseconds(name, seconds[0], seconds[1]));
-    lines.push_back(fmt::format("{} ms a round: {}", milliseconds("wall time", base.at(kWall), head.at(kWall)), fmt::join(texts, ", ")));
+    lines.push_back(fmt::format("{} ms a round: {}",
+                                milliseconds("wall time", base.at(kWall), head.at(kWall)),
+                                fmt::join(texts, ", ")));
   }
   std::vector<std::string> counters;
   for (const auto& [key, count] : head) {

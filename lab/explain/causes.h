@@ -10,7 +10,7 @@ struct Cause {
   std::string change;           // "route changed, gemv.q4_k.avx2 -> ..."
   std::string family;           // cells whose first causes share this moved together
   std::optional<double> share;  // of the difference in time
- std::string parts = {};  // how its own change divides
+  std::string parts = {};       // how its own change divides
 
   [[nodiscard]] std::string text(bool slower) const;
 };

@@ -46,8 +46,8 @@ AllowedCpus allowed_cpus() {
 }
 
 Run begin_run(const Host& host, std::string command) {
- const std::string cpus = allowed_cpus().list;
- utsname system{};
+  const std::string cpus = allowed_cpus().list;
+  utsname system{};
   uname(&system);
   Run run{.id = first_word("/proc/sys/kernel/random/uuid", ""),
           .host = host.id,
@@ -55,9 +55,8 @@ Run begin_run(const Host& host, std::string command) {
           .command = std::move(command),
           .lab_version = INFERLAB_VERSION,
           .kernel = system.release,
-          .governor = first_word(fmt::format("/sys/devices/system/cpu/cpu{}/cpufreq/scaling_governor",
-                                             std::stoi(cpus)),
-                                 "none"),
+          .governor = first_word(
+              fmt::format("/sys/devices/system/cpu/cpu{}/cpufreq/scaling_governor", std::stoi(cpus)), "none"),
           .cpus = cpus,
           .load = 0,
           .steal = {}};

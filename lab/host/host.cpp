@@ -132,7 +132,7 @@ Host detect_host(const std::string& synthetic) {
 
   Host host;
   const char* chosen = std::getenv("LAB_HOST");
- host.name = chosen != nullptr && *chosen != '\0' ? chosen : system.nodename;
+  host.name = chosen != nullptr && *chosen != '\0' ? chosen : system.nodename;
   host.architecture = system.machine;
   host.cpu_model = cpu_model(topology);
   host.cores = std::ssize(objects(topology, HWLOC_OBJ_CORE));

@@ -5,7 +5,9 @@
 namespace inferlab::lab {
 
 size_t Series::blocked() const { return std::ranges::count_if(trials, blocks, &Trial::verdict); }
-size_t Series::inconclusive() const { return std::ranges::count(trials, Verdict::inconclusive, &Trial::verdict); }
+size_t Series::inconclusive() const {
+  return std::ranges::count(trials, Verdict::inconclusive, &Trial::verdict);
+}
 
 double Series::median_seconds() const {
   std::vector<double> seconds(trials.size());
@@ -37,10 +39,12 @@ Trial run_trial(Bench bench, const Contender& build, std::span<const Cell> cells
   Scheduler(std::move(bench), rounds).compare(base, head, chosen, cells, question);
 
   Comparison comparison = judge(rounds, cells, question);
-  std::erase_if(comparison.cells, [&](const CellResult& r) { return planted > 0 && r.cell != chosen.front(); });
+  std::erase_if(comparison.cells,
+                [&](const CellResult& r) { return planted > 0 && r.cell != chosen.front(); });
   Trial trial{comparison.worst(), clock() - start, {}};
   for (const CellResult& r : comparison.cells) {
-    if (planted > 0 || (r.verdict == trial.verdict && r.verdict != Verdict::pass)) trial.cells.push_back(r.cell.id());
+    if (planted > 0 || (r.verdict == trial.verdict && r.verdict != Verdict::pass))
+      trial.cells.push_back(r.cell.id());
   }
   return trial;
 }

@@ -30,8 +30,8 @@ struct Calibration {
   std::vector<Series> series;
 };
 
-// Gates the whole matrix. With a plant, it gates one cell that is drawn at random, at a threshold of the plant's
-// size and with that cell's share of the matrix's chance of error.
+// Gates the whole matrix. With a plant, it gates one cell that is drawn at random, at a threshold of the
+// plant's size and with that cell's share of the matrix's chance of error.
 Trial run_trial(Bench bench, const Contender& build, std::span<const Cell> cells, Question question,
                 double planted);
 

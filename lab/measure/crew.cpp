@@ -16,7 +16,7 @@ namespace {
 constexpr size_t kLeastSlices = 12;
 constexpr size_t kMidway = kLeastSlices / 2;
 constexpr size_t kMostSlices = 512;
-constexpr double kLeastSeconds = 0.04;
+constexpr double kLeastSeconds = 0.02;
 constexpr double kAmpleSeconds = 0.5;
 constexpr size_t kDiagnosedSlices = 8;
 
@@ -59,7 +59,8 @@ std::vector<Route> per_pass(const std::vector<std::vector<Route>>& slices, const
       const auto [entry, added] = sums.try_emplace(r.key(), Sum{r});
       Sum& sum = entry->second;
       sum.calls += weight * static_cast<double>(r.calls);
-      for (const auto time : Route::kTimes) sum.route.*time = (added ? 0 : sum.route.*time) + weight * r.*time;
+      for (const auto time : Route::kTimes)
+        sum.route.*time = (added ? 0 : sum.route.*time) + weight * r.*time;
     }
   }
   std::vector<Route> routes;
@@ -72,8 +73,13 @@ std::vector<Route> per_pass(const std::vector<std::vector<Route>>& slices, const
 
 }  // namespace
 
-Crew::Crew(std::span<const Contender> contenders, std::span<const uint32_t> link_seeds, bool together, std::mt19937_64& random)
-    : contenders_(contenders), link_seeds_(link_seeds), together_(together), random_(&random), workers_(contenders.size()) {}
+Crew::Crew(std::span<const Contender> contenders, std::span<const uint32_t> link_seeds, bool together,
+           std::mt19937_64& random)
+    : contenders_(contenders),
+      link_seeds_(link_seeds),
+      together_(together),
+      random_(&random),
+      workers_(contenders.size()) {}
 
 std::vector<Arm> Crew::measure(std::span<const Assignment> assignments, const Plan& plan) {
   arms_.assign(contenders_.size(), {});
@@ -154,7 +160,8 @@ bool Crew::has_enough(std::span<const size_t> members, double precision) const {
     if (seconds >= kAmpleSeconds || slices.size() >= kMostSlices) return true;
     least |= slices.size() >= kLeastSlices && seconds >= kLeastSeconds;
   }
-  return least && (members.size() != 2 || median_error(arms_[members[0]].slices, arms_[members[1]].slices) <= precision);
+  return least && (members.size() != 2 ||
+                   median_error(arms_[members[0]].slices, arms_[members[1]].slices) <= precision);
 }
 
 void Crew::time_slice(std::vector<size_t>& members, size_t turn, std::set<const Arm*> running) {

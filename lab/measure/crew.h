@@ -13,9 +13,9 @@ namespace inferlab::lab {
 struct Contender {
   std::string build;
   std::function<std::unique_ptr<Worker>(const Cell&, uint32_t link_seed)> start;
- std::string binary_hash = {};
- bool relinks = false;
- double handicap = 1;  // multiplies its slices' times, to plant a slowdown
+  std::string binary_hash = {};
+  bool relinks = false;
+  double handicap = 1;  // multiplies its slices' times, to plant a slowdown
 };
 
 struct Assignment {
@@ -24,7 +24,8 @@ struct Assignment {
 };
 
 struct Plan {
-  double precision = HUGE_VAL;  // a noisy round of two arms goes on, for a while, until its error is below this
+  double precision =
+      HUGE_VAL;  // a noisy round of two arms goes on, for a while, until its error is below this
   // What follows the timed slices.
   bool limits = false;    // the device's limits are measured
   bool check = false;     // the routes are noted, and the output is checked
@@ -35,7 +36,8 @@ struct Plan {
 class Crew {
  public:
   // Unless `together`, there is not the memory for all at once, and whole processes take turns.
-  Crew(std::span<const Contender> contenders, std::span<const uint32_t> link_seeds, bool together, std::mt19937_64& random);
+  Crew(std::span<const Contender> contenders, std::span<const uint32_t> link_seeds, bool together,
+       std::mt19937_64& random);
 
   // Seeds, assignments and arms are in the contenders' order. A crash or a hang ends that arm alone.
   std::vector<Arm> measure(std::span<const Assignment> assignments, const Plan& plan);
@@ -49,11 +51,10 @@ class Crew {
   void profile_slices(std::vector<size_t>& members, size_t least);
   void ask_each(std::vector<size_t>& members, const std::function<void(Worker&, Arm&)>& request);
   void reorder(std::vector<size_t>& members, size_t turn);
-  
 
   std::span<const Contender> contenders_;
   std::span<const uint32_t> link_seeds_;
- bool together_;
+  bool together_;
   std::mt19937_64* random_;
   std::vector<std::unique_ptr<Worker>> workers_;
   std::vector<Arm> arms_;

@@ -35,7 +35,8 @@ bool Scheduler::worth_another(const Cell& cell) {
 std::vector<uint32_t> Scheduler::draw_links(std::span<const Contender> contenders) {
   std::vector<uint32_t> seeds(contenders.size());
   std::ranges::transform(contenders, seeds.begin(), [&](const Contender& contender) {
-    return contender.relinks && contenders.size() > 1 ? std::uniform_int_distribution<uint32_t>(1)(random_) : 0;
+    return contender.relinks && contenders.size() > 1 ? std::uniform_int_distribution<uint32_t>(1)(random_)
+                                                      : 0;
   });
   return seeds;
 }
@@ -68,7 +69,7 @@ bool Scheduler::sweep(std::span<const Contender> contenders, std::vector<Task> t
   }
   const size_t total = tasks.size();
   size_t done = 0;
- const std::vector<uint32_t> links = draw_links(contenders);
+  const std::vector<uint32_t> links = draw_links(contenders);
   for (const std::vector<Task>& group : into_crews(std::move(tasks))) {
     Crew crew(contenders, links, fits(bench_.inputs.at(group.front().cell), contenders.size(), bench_.memory),
               random_);
@@ -84,8 +85,8 @@ bool Scheduler::sweep(std::span<const Contender> contenders, std::vector<Task> t
           fmt::format("round {}, cell {} of {}: {}", record.rounds + 1, done + 1, total, task.cell.id()),
           left);
 
-      std::vector<Arm> arms =
-          crew.measure(std::vector(contenders.size(), Assignment{task.cell, bench_.inputs.at(task.cell)}), task.plan);
+      std::vector<Arm> arms = crew.measure(
+          std::vector(contenders.size(), Assignment{task.cell, bench_.inputs.at(task.cell)}), task.plan);
       const Round& round = rounds_->emplace_back(Round{bench_.run, number_, std::move(arms), task.restarts});
       bench_.keep(round);
 
@@ -110,7 +111,9 @@ void Scheduler::measure(const Contender& contender, std::span<const Cell> cells,
     std::vector<Task> tasks;
     for (const Cell& cell : cells) {
       const size_t kept = records_[cell].rounds - records_[cell].lost;
-      if (kept < count && worth_another(cell)) { tasks.push_back({cell, count - kept, {.limits = true, .check = records_[cell].rounds == 0}}); }
+      if (kept < count && worth_another(cell)) {
+        tasks.push_back({cell, count - kept, {.limits = true, .check = records_[cell].rounds == 0}});
+      }
     }
     going = !tasks.empty() && sweep({&contender, 1}, std::move(tasks));
   }
@@ -128,7 +131,8 @@ Decision Scheduler::contrast(const Contender& contender, const Cell& first, cons
   for (size_t round = 1; round <= kMostRounds && bench_.clock() < bench_.budget; ++round) {
     bench_.progress(fmt::format("round {} of a possible finding: {}", round, second.id()), {});
     const std::vector<uint32_t> links = draw_links(contenders);
-    rounds_->push_back({bench_.run, number_++, Crew(contenders, links, together, random_).measure(assignments, {})});
+    rounds_->push_back(
+        {bench_.run, number_++, Crew(contenders, links, together, random_).measure(assignments, {})});
     const std::vector<Arm>& arms = rounds_->back().arms;
     bench_.keep(rounds_->back());
     if (arms[0].status != Status::ok || arms[1].status != Status::ok) break;
@@ -167,8 +171,9 @@ void Scheduler::compare(const Contender& base, const Contender& head, std::span<
       const size_t rounds = timed ? result.head->rounds : 0;
       const bool suspect = !done && result.suspect;
       if (suspect || !extended) {
-        const Plan plan{.precision = question.same_binary ? HUGE_VAL : kPrecision * result.threshold, .check = records_[result.cell].rounds == 0};
- tasks.push_back({result.cell, until_next_look(rounds), plan, suspect, !result.paired});
+        const Plan plan{.precision = question.same_binary ? HUGE_VAL : kPrecision * result.threshold,
+                        .check = records_[result.cell].rounds == 0};
+        tasks.push_back({result.cell, until_next_look(rounds), plan, suspect, !result.paired});
       }
     }
     if (tasks.empty()) return;
@@ -180,7 +185,7 @@ void Scheduler::compare(const Contender& base, const Contender& head, std::span<
 }
 
 void Scheduler::diagnose(const Contender& base, const Contender& head, std::span<const Cell> chosen,
-                        std::span<const Cell> all, const Question& question) {
+                         std::span<const Cell> all, const Question& question) {
   records_.clear();
   const std::set<Cell> wanted(chosen.begin(), chosen.end());
   for (bool going = true; going;) {
@@ -188,7 +193,8 @@ void Scheduler::diagnose(const Contender& base, const Contender& head, std::span
     for (const CellResult& r : judge(*rounds_, all, question).cells) {
       const bool moved = r.verdict == Verdict::regressed || r.verdict == Verdict::improved;
       // Where the routes were not told with the first round, a longer profile would tell nothing either.
-      if (!moved || !r.paired || !r.head || !r.estimate || r.head->routes.empty() || !wanted.contains(r.cell)) continue;
+      if (!moved || !r.paired || !r.head || !r.estimate || r.head->routes.empty() || !wanted.contains(r.cell))
+        continue;
       // With the first round's, which is brief. A large change stands out from the noise at once.
       const size_t profiles = std::abs(r.estimate->mean) > std::log(1.25) ? 2 : 5;
       if (r.head->profiles < profiles && records_[r.cell].rounds < profiles && worth_another(r.cell)) {

@@ -35,7 +35,7 @@ class Scheduler {
 
   // Profiles the chosen cells that have moved, in a few more rounds.
   void diagnose(const Contender& base, const Contender& head, std::span<const Cell> chosen,
-               std::span<const Cell> all, const Question& question);
+                std::span<const Cell> all, const Question& question);
 
   // Whether the second cell is slower than the first, in paired rounds of one build.
   Decision contrast(const Contender& contender, const Cell& first, const Cell& second, const Rule& rule);
@@ -45,7 +45,7 @@ class Scheduler {
     Cell cell;
     size_t rounds_left;  // at least; for the estimate of the time left
     Plan plan = {};
- bool suspect = false;
+    bool suspect = false;
     bool restarts = false;
   };
   struct Record {
@@ -59,7 +59,7 @@ class Scheduler {
   bool sweep(std::span<const Contender> contenders, std::vector<Task> tasks);
   [[nodiscard]] std::vector<std::vector<Task>> into_crews(std::vector<Task> tasks);
   [[nodiscard]] std::vector<uint32_t> draw_links(std::span<const Contender> contenders);
- [[nodiscard]] bool worth_another(const Cell& cell);
+  [[nodiscard]] bool worth_another(const Cell& cell);
 
   Bench bench_;
   std::vector<Round>* rounds_;

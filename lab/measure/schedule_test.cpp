@@ -14,7 +14,7 @@ struct World {
   std::function<int64_t()> faults = [] { return 0; };
   std::function<double(size_t)> memory = [](size_t /*slices*/) { return 0; };
   bool pausable = false;
- double now = 0;
+  double now = 0;
   int started = 0;
   int alive = 0;
   int most_alive = 0;
@@ -61,8 +61,8 @@ class FakeWorker final : public Worker {
   std::string test_;
   int process_;
   size_t slices_ = 0;
- double time_ = 0;
- double left_ = 0;
+  double time_ = 0;
+  double left_ = 0;
 };
 
 class Schedule : public testing::Test {
@@ -79,7 +79,9 @@ class Schedule : public testing::Test {
   }
 
   Contender contender(const std::string& build) {
-    return {build, [this, build](const Cell&, uint32_t) { return std::make_unique<FakeWorker>(world_, build); }, "", true};
+    return {build,
+            [this, build](const Cell&, uint32_t) { return std::make_unique<FakeWorker>(world_, build); }, "",
+            true};
   }
 
   // "VERDICT/ROUNDS" for each cell.
@@ -136,7 +138,9 @@ TEST_F(Schedule, NoisySlicesMakeALongerRound) {
   };
   compare();
   std::map<std::string, size_t> slices;
-  for (const Round& round : rounds_) slices[round.arms[0].cell["test"]] = std::max(slices[round.arms[0].cell["test"]], round.arms[0].slices.size());
+  for (const Round& round : rounds_)
+    slices[round.arms[0].cell["test"]] =
+        std::max(slices[round.arms[0].cell["test"]], round.arms[0].slices.size());
   EXPECT_EQ(slices["a"], 15);
   EXPECT_GT(slices["b"], 60);
 }
@@ -144,8 +148,11 @@ TEST_F(Schedule, NoisySlicesMakeALongerRound) {
 TEST_F(Schedule, PhasesAddUpAndACellShowsItsNearestLimit) {
   Scheduler(bench_, rounds_).measure(contender("head"), cells_, 2);
   const Measured m = judge(rounds_, cells_, question_).cells.at(0).head.value_or(Measured{});
-  const auto near = [](const char* name, double value) { return testing::Pair(name, testing::DoubleNear(value, 1e-6)); };
-  EXPECT_THAT(phases(m.metrics), testing::ElementsAre(near("between slices", 0.015), near("load", 0.375), near("timed", 0.15), near("unexplained", 0.125)));
+  const auto near = [](const char* name, double value) {
+    return testing::Pair(name, testing::DoubleNear(value, 1e-6));
+  };
+  EXPECT_THAT(phases(m.metrics), testing::ElementsAre(near("between slices", 0.015), near("load", 0.375),
+                                                      near("timed", 0.15), near("unexplained", 0.125)));
   EXPECT_THAT(m.nearest_limit(), testing::Optional(near("bandwidth", 0.8)));
 }
 

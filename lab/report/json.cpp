@@ -65,19 +65,24 @@ Json cell_json(const CellResult& r, const HostReport& host) {
   if (r.verdict) out["verdict"] = name(*r.verdict);
   if (r.estimate) add_estimate(*r.estimate, out);
   if (r.verdict) out.update({{"cause", cause_line(r, host)}, {"paired", r.paired}});
-  if (r.base) out.update({{"base_value", r.base->value()}, {"base_metrics", r.base->metrics}, {"base_phases", phases(r.base->metrics)}});
+  if (r.base)
+    out.update({{"base_value", r.base->value()},
+                {"base_metrics", r.base->metrics},
+                {"base_phases", phases(r.base->metrics)}});
   out.update({{"host", host.host.name}, {"axes", r.cell.axes()}});
   if (!r.head) return out;
   const Measured& m = *r.head;
   if (m.workload.flops > 0) out["gflops"] = m.workload.flops / m.seconds / 1e9;
   if (m.workload.bytes > 0) out["gb_per_s"] = m.workload.bytes / m.seconds / 1e9;
-  if (const auto limit = m.nearest_limit()) out.update({{"limit", limit->first}, {"share_of_limit", limit->second}});
- std::set<std::string> kernels;
+  if (const auto limit = m.nearest_limit())
+    out.update({{"limit", limit->first}, {"share_of_limit", limit->second}});
+  std::set<std::string> kernels;
   for (const Route& route : m.routes) kernels.insert(route.kernel);
   kernels.erase("");
   out.update({{"rounds", m.rounds},
               {"spread", m.spread},
-              {"metrics", m.metrics}, {"phases", phases(m.metrics)},
+              {"metrics", m.metrics},
+              {"phases", phases(m.metrics)},
               {"resolved", m.settings},
               {"routes", kernels}});
   return out;
@@ -134,12 +139,17 @@ std::string cells_text(std::span<const Cell> cells) {
 }
 
 std::string calibration_text(const Calibration& c) {
-  Json out{{"host", host_json(c.host)}, {"build", c.build}, {"cell_count", c.cells}, {"relinked", c.relinked}};
+  Json out{
+      {"host", host_json(c.host)}, {"build", c.build}, {"cell_count", c.cells}, {"relinked", c.relinked}};
   for (const Series& s : c.series) {
-    Json series{{"planted", s.planted}, {"threshold", s.threshold}, {"blocked", s.blocked()},
-                {"inconclusive", s.inconclusive()}, {"median_seconds", s.median_seconds()}};
+    Json series{{"planted", s.planted},
+                {"threshold", s.threshold},
+                {"blocked", s.blocked()},
+                {"inconclusive", s.inconclusive()},
+                {"median_seconds", s.median_seconds()}};
     for (const Trial& trial : s.trials) {
-      series["trials"].push_back({{"verdict", name(trial.verdict)}, {"seconds", trial.time.count()}, {"cells", trial.cells}});
+      series["trials"].push_back(
+          {{"verdict", name(trial.verdict)}, {"seconds", trial.time.count()}, {"cells", trial.cells}});
     }
     out["series"].push_back(std::move(series));
   }

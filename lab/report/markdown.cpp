@@ -52,7 +52,8 @@ std::string table_text(const Table& table) {
 std::string section_text(const Section& section) {
   std::string out = fmt::format("\n### {}\n", escaped(section.title));
   for (const Group& group : section.groups) {
-    out += fmt::format("\n**{}**\n{}{}", escaped(group.title), table_text(group.table), bullets(group.causes));
+    out +=
+        fmt::format("\n**{}**\n{}{}", escaped(group.title), table_text(group.table), bullets(group.causes));
     if (!group.again.empty()) out += fmt::format("\nAgain: {}\n", code(group.again));
   }
   if (!section.others.rows.empty()) {
@@ -88,6 +89,10 @@ std::string cells_text(std::span<const Cell> cells) {
 
 }  // namespace
 
-OutputFormat markdown_format() { return {"md", [](const Report& report, const Style& /*style*/) { return summary_text(summarize(report)); }, host_text, cells_text, [](const Calibration& calibration) { return summary_text(summarize(calibration)); }}; }
+OutputFormat markdown_format() {
+  return {"md", [](const Report& report, const Style& /*style*/) { return summary_text(summarize(report)); },
+          host_text, cells_text,
+          [](const Calibration& calibration) { return summary_text(summarize(calibration)); }};
+}
 
 }  // namespace inferlab::lab

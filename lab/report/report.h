@@ -39,7 +39,7 @@ struct OutputFormat {
   std::string (*report)(const Report& report, const Style& style);
   std::string (*host)(const Host& host, const Settings& facts);
   std::string (*cells)(std::span<const Cell> cells);  // for --dry-run
- std::string (*calibration)(const Calibration& calibration) = nullptr;
+  std::string (*calibration)(const Calibration& calibration) = nullptr;
 };
 
 const OutputFormat& find_output_format(const std::string& name);

@@ -37,17 +37,20 @@ Table changes_table(const Results& results) {
 }
 
 Table speeds_table(const Results& results) {
-  Table table{{"cell", "speed", "spread", "GFLOPS", "GB/s", "share of its limit", "ran on", "against the baseline"}, {}};
+  Table table{
+      {"cell", "speed", "spread", "GFLOPS", "GB/s", "share of its limit", "ran on", "against the baseline"},
+      {}};
   for (const CellResult* r : results) {
     if (!r->head) continue;
     const Measured& m = *r->head;
     const auto rate = [&](double amount) { return amount > 0 ? figure(amount / m.seconds / 1e9) : ""; };
     const auto limit = m.nearest_limit();
- const std::string verdict(r->verdict ? name(*r->verdict) : "");
-    table.rows.push_back({r->cell.id(), fmt::format("{} {}", figure(m.value()), m.workload.unit),
-                          m.rounds > 1 ? fmt::format("{:.1f}%", 100 * m.spread) : "", rate(m.workload.flops),
-                          rate(m.workload.bytes), limit ? fmt::format("{:.0f}% of {}", 100 * limit->second, limit->first) : "", resolved(*r),
-                          r->estimate ? fmt::format("{}: {}", verdict, describe(*r->estimate)) : verdict});
+    const std::string verdict(r->verdict ? name(*r->verdict) : "");
+    table.rows.push_back(
+        {r->cell.id(), fmt::format("{} {}", figure(m.value()), m.workload.unit),
+         m.rounds > 1 ? fmt::format("{:.1f}%", 100 * m.spread) : "", rate(m.workload.flops),
+         rate(m.workload.bytes), limit ? fmt::format("{:.0f}% of {}", 100 * limit->second, limit->first) : "",
+         resolved(*r), r->estimate ? fmt::format("{}: {}", verdict, describe(*r->estimate)) : verdict});
   }
   return table;
 }
@@ -80,7 +83,8 @@ Group make_group(Verdict verdict, Results results, const HostReport& host, const
                            [](const CellResult* r) { return r->estimate ? std::abs(r->estimate->mean) : 0; });
   const std::string what = verdict == Verdict::pass ? "changed without moving" : std::string(name(verdict));
   const std::string kin = kinship(results, host.comparison.cells);
- Group group{verdict, fmt::format("{} {}{}", plural(results.size(), "cell"), what, kin.empty() ? "" : ": " + kin),
+  Group group{verdict,
+              fmt::format("{} {}{}", plural(results.size(), "cell"), what, kin.empty() ? "" : ": " + kin),
               trimmed(changes_table(results)), cause_lines(*results.front(), host), ""};
   std::set<std::string> told;
   for (const CellResult* r : results) {
@@ -213,18 +217,23 @@ Summary summarize(const Calibration& calibration) {
   section.others.header = {"planted", "threshold", "blocked", "inconclusive", "median time", "longest"};
   for (const Series& s : calibration.series) {
     const auto of_all = [&](size_t count) { return fmt::format("{} of {}", count, s.trials.size()); };
-    section.others.rows.push_back({s.planted > 0 ? fmt::format("{:g}% in one cell", 100 * s.planted) : "nothing",
+    section.others.rows.push_back(
+        {s.planted > 0 ? fmt::format("{:g}% in one cell", 100 * s.planted) : "nothing",
          fmt::format("{:g}%", 100 * s.threshold), of_all(s.blocked()), of_all(s.inconclusive()),
          figure(s.median_seconds()) + " s", figure(s.longest_seconds()) + " s"});
     for (const Trial& trial : s.trials) {
       if (s.planted > 0 ? blocks(trial.verdict) : trial.verdict > Verdict::inconclusive) continue;
-      section.notes.push_back(fmt::format("{:g}% planted, {}: {}", 100 * s.planted, name(trial.verdict),
+      section.notes.push_back(fmt::format(
+          "{:g}% planted, {}: {}", 100 * s.planted, name(trial.verdict),
           trial.cells.empty() ? "the cells together" : fmt::to_string(fmt::join(trial.cells, ", "))));
     }
   }
-  return {"CALIBRATED", Verdict::pass,
+  return {"CALIBRATED",
+          Verdict::pass,
           fmt::format("{} of {} against itself, {}", plural(calibration.cells, "cell"), calibration.build,
-                      calibration.relinked ? "relinked for every round" : "which cannot be relinked"), {section}, {}};
+                      calibration.relinked ? "relinked for every round" : "which cannot be relinked"),
+          {section},
+          {}};
 }
 
 Summary summarize(const Report& report) {

@@ -37,8 +37,8 @@ std::string columns(std::vector<std::vector<std::string>> rows) {
 std::string section_text(const Section& section, const Style& style) {
   std::string out = fmt::format("\n{}\n{}", printable(section.title), lines(section.facts, "  "));
   for (const Group& group : section.groups) {
-    out += fmt::format("\n{}\n{}{}", painted(printable(group.title), group.verdict, style), columns(group.table.rows),
-                       lines(group.causes, "    "));
+    out += fmt::format("\n{}\n{}{}", painted(printable(group.title), group.verdict, style),
+                       columns(group.table.rows), lines(group.causes, "    "));
     if (!group.again.empty()) out += lines({"again: " + group.again}, "    ");
   }
   if (!section.others.rows.empty()) {
@@ -75,6 +75,11 @@ std::string cells_text(std::span<const Cell> cells) {
 
 }  // namespace
 
-OutputFormat terminal_format() { return {"term", [](const Report& report, const Style& style) { return summary_text(summarize(report), style); }, host_text, cells_text, [](const Calibration& calibration) { return summary_text(summarize(calibration), {}); }}; }
+OutputFormat terminal_format() {
+  return {"term",
+          [](const Report& report, const Style& style) { return summary_text(summarize(report), style); },
+          host_text, cells_text,
+          [](const Calibration& calibration) { return summary_text(summarize(calibration), {}); }};
+}
 
 }  // namespace inferlab::lab

@@ -86,7 +86,7 @@ std::optional<Measured> summarize(const Sightings& side) {
   for (const Sighting& sighting : side) {
     if (usable(sighting, side)) logs.push_back(std::log(sighting.arm->pass_seconds()));
     if (sighting.arm->workload != side.back().arm->workload) continue;
- if (!sighting.arm->routes.empty()) profiled.push_back(sighting.arm);
+    if (!sighting.arm->routes.empty()) profiled.push_back(sighting.arm);
     for (const auto& [key, value] : sighting.arm->metrics) readings[key].push_back(value);
   }
   if (logs.empty() || side.back().arm->status > Status::discarded) return std::nullopt;
@@ -94,14 +94,18 @@ std::optional<Measured> summarize(const Sightings& side) {
   Metrics metrics;
   // An output that was wrong once is wrong, however often it is tried again.
   for (const auto& [key, values] : readings) {
-    metrics[key] = is_checked({{key, 0}}) ? std::ranges::max(values) : is_phase(key) ? estimate(values).mean : median(values);
+    metrics[key] = is_checked({{key, 0}}) ? std::ranges::max(values)
+                   : is_phase(key)        ? estimate(values).mean
+                                          : median(values);
   }
   return Measured{latest.workload,
                   latest.settings,
                   typical_routes(profiled),
                   std::exp(median(logs)),
                   estimate(logs).error * std::sqrt(logs.size()),
-                  logs.size(), metrics, profiled.size()};
+                  logs.size(),
+                  metrics,
+                  profiled.size()};
 }
 
 struct Ruling {
@@ -257,8 +261,8 @@ Observations judge_paired(const Sightings& base, const Sightings& head, const Ru
 
 Observations judge_cell(const Evidence& evidence, const Question& question, Rule rule, CellResult& result) {
   if (question.own_threshold) rule.threshold = question.own_threshold(result.cell).value_or(rule.threshold);
- result.threshold = rule.threshold;
- result.paired = !evidence.paired_head.empty();
+  result.threshold = rule.threshold;
+  result.paired = !evidence.paired_head.empty();
   const Sightings& base = result.paired ? evidence.paired_base : evidence.base;
   const Sightings& head = result.paired ? evidence.paired_head : evidence.head;
   result.base = summarize(base);
@@ -273,7 +277,7 @@ Observations judge_cell(const Evidence& evidence, const Question& question, Rule
   }
   if (ruling || !result.base) return {};
 
- result.threshold = rule.threshold =
+  result.threshold = rule.threshold =
       std::max(rule.threshold, threshold_that_cuts_at(result.base->workload.floor / result.base->seconds));
   if (!result.paired) {
     judge_unpaired(evidence, question, rule, result);
@@ -313,7 +317,8 @@ Decision pool(std::span<const Observations> cells, std::span<const Round> rounds
 std::optional<std::pair<std::string, double>> Measured::nearest_limit() const {
   std::optional<std::pair<std::string, double>> nearest;
   for (const auto& [key, share] : metrics) {
-    if (key.starts_with(kLimit) && (!nearest || share > nearest->second)) nearest = {key.substr(kLimit.size()), share};
+    if (key.starts_with(kLimit) && (!nearest || share > nearest->second))
+      nearest = {key.substr(kLimit.size()), share};
   }
   return nearest;
 }

@@ -17,7 +17,7 @@ struct Measured {
   double spread;              // the relative standard deviation between rounds
   size_t rounds;
   Metrics metrics = {};  // medians over the rounds that have them; means for phases, so that they add up
- size_t profiles = 0;
+  size_t profiles = 0;
 
   [[nodiscard]] double value() const { return workload.value(seconds); }
   // The limit that it came nearest to, and its share of that.
@@ -31,9 +31,9 @@ struct CellResult {
   std::optional<Estimate> estimate;
   Verdict by_time = Verdict::inconclusive;  // what the estimate alone says
   std::vector<Excess> excesses;
-  std::string note;  // why there is no verdict on time, or what it rests on
+  std::string note;      // why there is no verdict on time, or what it rests on
   double threshold = 0;  // its own, raised to its floor
- bool paired = false;
+  bool paired = false;
   bool settled = false;  // more paired rounds would not change the verdict
   bool suspect = false;  // it looks worse, proved or not
   bool broken_on_both_sides = false;
@@ -44,7 +44,7 @@ struct Comparison {
   // The mean over the cells that did not move by themselves, which catches a small loss everywhere.
   std::optional<Decision> pooled;
 
- [[nodiscard]] Verdict worst() const;  // at best `pass`
+  [[nodiscard]] Verdict worst() const;  // at best `pass`
 };
 
 struct Question {

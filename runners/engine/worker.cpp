@@ -37,14 +37,15 @@ Costs costs(const Model& model, const TestName& test, size_t batch) {
   const auto batches = static_cast<double>(kernels::ceil_div(test.tokens, batch));
   const double outputs = batch == 1 ? tokens : 1;
   double flops = 0;
- double int_flops = 0;
- double bytes = 0;
+  double int_flops = 0;
+  double bytes = 0;
   for (const engine::TensorSpec& spec : tensor_specs(c)) {
     if (spec.rows == 1 || (spec.role == Role::embedding && !c.tied_output)) continue;
     const bool last_layer = spec.layer + 1 == c.layers && spec.role > Role::value;
     const bool outputs_only = last_layer || spec.role == Role::embedding || spec.role == Role::output;
     const kernels::Matrix& matrix = model.gguf.tensors.at(spec.name);
-    const double products = 2 * static_cast<double>(spec.rows * spec.cols) * (outputs_only ? outputs : tokens);
+    const double products =
+        2 * static_cast<double>(spec.rows * spec.cols) * (outputs_only ? outputs : tokens);
     flops += products;
     int_flops += matrix.format->quantised() ? products : 0;
     bytes += static_cast<double>(matrix.bytes()) * (outputs_only ? outputs : batches);
@@ -85,10 +86,10 @@ class TokenJob : public Job {
     work = static_cast<double>(test.tokens);
     unit = "t/s";
     const Costs needs = costs(model, test, batch);
- flops = needs.flops;
- int_flops = needs.int_flops;
- bytes = needs.bytes;
- footprint = needs.footprint;
+    flops = needs.flops;
+    int_flops = needs.int_flops;
+    bytes = needs.bytes;
+    footprint = needs.footprint;
   }
 
   // Filling the whole cache keeps its page faults out of the slices.

@@ -54,23 +54,25 @@ class ProcessWorker final : public Worker {
                                          w.value("floor", 0.0)};
                  require(workload.work > 0 && !workload.kinds.empty(), "a pass must have work and slices");
                  pausable_ = reply.value("pausable", false);
- return Prepared{workload, reply.value("settings", Settings{}), process_.ran().count(), reply.value("phases", Metrics{})};
+                 return Prepared{workload, reply.value("settings", Settings{}), process_.ran().count(),
+                                 reply.value("phases", Metrics{})};
                });
   }
 
   std::optional<Slice> slice(size_t index, Seconds turn) override {
-    return attend({{"op", "slice"}, {"index", index}}, pausable_ ? turn : Seconds::max(), [&](const json& reply) {
-      Slice slice{reply.at("seconds")};
-      require(slice.seconds >= kShortestSlice && slice.seconds <= 1e9, "a slice must take some time");
-      if (pausable_) {
-        const Seconds start(reply.at("start").get<double>());
-        const Seconds stopped = process_.stopped_between(start, start + Seconds(slice.seconds));
-        slice.seconds = std::max(slice.seconds - stopped.count(), kShortestSlice);
-      }
-      slice.untimed = std::max(0.0, process_.ran().count() - slice.seconds);
-      if (reply.contains("allocations")) slice.allocations = reply["allocations"].get<double>();
-      return slice;
-    });
+    return attend(
+        {{"op", "slice"}, {"index", index}}, pausable_ ? turn : Seconds::max(), [&](const json& reply) {
+          Slice slice{reply.at("seconds")};
+          require(slice.seconds >= kShortestSlice && slice.seconds <= 1e9, "a slice must take some time");
+          if (pausable_) {
+            const Seconds start(reply.at("start").get<double>());
+            const Seconds stopped = process_.stopped_between(start, start + Seconds(slice.seconds));
+            slice.seconds = std::max(slice.seconds - stopped.count(), kShortestSlice);
+          }
+          slice.untimed = std::max(0.0, process_.ran().count() - slice.seconds);
+          if (reply.contains("allocations")) slice.allocations = reply["allocations"].get<double>();
+          return slice;
+        });
   }
 
   Metrics count(size_t slices) override {
@@ -131,7 +133,8 @@ class ProcessWorker final : public Worker {
 
   // Sends the request unless it is under way, and gives the worker one turn to answer.
   template <class Read>
-  std::optional<std::invoke_result_t<Read, json>> attend(const json& request, Seconds turn, const Read& read) {
+  std::optional<std::invoke_result_t<Read, json>> attend(const json& request, Seconds turn,
+                                                         const Read& read) {
     if (!under_way_) process_.send(request.dump());
     const std::optional<Resident::Reply> answer = process_.resume(timeout_, turn);
     under_way_ = !answer;
@@ -178,8 +181,8 @@ class ProcessWorker final : public Worker {
 
   Resident process_;
   Seconds timeout_;
- bool pausable_ = false;
- bool under_way_ = false;
+  bool pausable_ = false;
+  bool under_way_ = false;
 };
 
 }  // namespace

@@ -37,9 +37,9 @@ class Worker {
   struct Prepared {
     Workload workload;
     Settings settings;
- double seconds = 0;  // that the process ran for, with its start if this was the first request
- Metrics phases = {};  // the parts of that which the worker accounts for
- };
+    double seconds = 0;   // that the process ran for, with its start if this was the first request
+    Metrics phases = {};  // the parts of that which the worker accounts for
+  };
 
   struct Slice {
     double seconds;

@@ -32,7 +32,8 @@ std::string failure_of(const auto& request) {
 }
 
 std::string slice_failure(const std::string& script, Seconds timeout = kPatient) {
-  return failure_of([&] { start_worker({{"sh", "-c", "read line; " + script}}, timeout)->slice(0, kPatient); });
+  return failure_of(
+      [&] { start_worker({{"sh", "-c", "read line; " + script}}, timeout)->slice(0, kPatient); });
 }
 
 TEST(Worker, TurnsEveryKindOfMisbehaviourIntoAResult) {
@@ -57,7 +58,7 @@ TEST(Resident, IsStoppedBetweenExchangesAndGoneAfterwards) {
     pid = cat.pid();
     for (const std::string line : {"one", "two"}) {
       cat.send(line);
- EXPECT_EQ(cat.resume(kPatient).value_or(Resident::Reply{}).text, line + "\n");
+      EXPECT_EQ(cat.resume(kPatient).value_or(Resident::Reply{}).text, line + "\n");
       EXPECT_THAT(contents(fmt::format("/proc/{}/stat", pid)), HasSubstr(") T "));
     }
   }
@@ -76,7 +77,8 @@ TEST(EngineWorker, SlicesAPromptByLayerAndGenerationByToken) {
   EXPECT_EQ(prompt.workload.work, 600);
   EXPECT_EQ(prompt.workload.inputs, input.hash);
   EXPECT_EQ(prompt.settings.at("threads"), "1");
-  for (size_t i = 0; i < 6; ++i) EXPECT_GT(worker->slice(i % 4, kPatient).value_or(Worker::Slice{0}).seconds, 0);
+  for (size_t i = 0; i < 6; ++i)
+    EXPECT_GT(worker->slice(i % 4, kPatient).value_or(Worker::Slice{0}).seconds, 0);
   EXPECT_THAT(worker->profile(2), Contains(Field(&Route::batch, 88)));
   EXPECT_EQ(prepare("tg3").workload.kinds.size(), 3);
   EXPECT_THAT(worker->profile(0), Contains(Field(&Route::kernel, HasSubstr("q6_k"))));

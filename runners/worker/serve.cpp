@@ -18,7 +18,9 @@ namespace {
 using nlohmann::json;
 
 // CLOCK_MONOTONIC, which the lab reads too.
-double now() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
+double now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
 // Empty when cells can use the ISA.
 std::string obstacle(const kernels::IsaInfo& info) {
@@ -76,7 +78,7 @@ class Server {
     if (op == "prepare") return prepare(request);
     if (op == "output") return output(request);
     if (op == "limits") return limits();
- if (op == "slice") return slice(request.at("index"), false);
+    if (op == "slice") return slice(request.at("index"), false);
     if (op == "profile") return profile(request.at("index"));
     throw Unsupported("this worker does not know the request " + op);
   }
@@ -117,9 +119,9 @@ class Server {
 
   json prepare(const json& request) {
     const double start = now();
- job_ = make_job(request);
- const double loaded = now();
- job_->warm_up();
+    job_ = make_job(request);
+    const double loaded = now();
+    job_->warm_up();
     return {{"workload",
              {{"version", job_->version},
               {"work", job_->work},
@@ -128,7 +130,9 @@ class Server {
               {"flops", job_->flops},
               {"bytes", job_->bytes},
               {"kinds", job_->kinds}}},
-            {"settings", backend_->settings()}, {"phases", {{"load", loaded - start}, {"warm-up", now() - loaded}}}, {"pausable", true}};
+            {"settings", backend_->settings()},
+            {"phases", {{"load", loaded - start}, {"warm-up", now() - loaded}}},
+            {"pausable", true}};
   }
 
   json slice(size_t index, bool profiled) {
@@ -152,7 +156,8 @@ class Server {
     std::map<std::tuple<std::string, size_t, size_t, size_t>, std::pair<engine::OpRecord, size_t>> sums;
     for (const engine::OpRecord& r : backend_->end_profile()) {
       outside -= r.seconds;
-      auto& [sum, calls] = sums.try_emplace({r.kernel, r.shape.rows, r.shape.cols, r.shape.batch}, r, 0).first->second;
+      auto& [sum, calls] =
+          sums.try_emplace({r.kernel, r.shape.rows, r.shape.cols, r.shape.batch}, r, 0).first->second;
       if (++calls == 1) continue;
       sum.seconds += r.seconds;
       sum.wait_seconds += r.wait_seconds;
@@ -161,9 +166,17 @@ class Server {
     json routes = json::array();
     for (const auto& [key, sum] : sums) {
       const auto& [r, calls] = sum;
-      routes.push_back({{"op", name(r.op)}, {"type", r.type}, {"rows", r.shape.rows}, {"cols", r.shape.cols},
-            {"batch", r.shape.batch}, {"kernel", r.kernel}, {"reason", r.reason}, {"calls", calls}, {"seconds", r.seconds},
-            {"wait_seconds", r.wait_seconds}, {"decode_seconds", r.decode_seconds}});
+      routes.push_back({{"op", name(r.op)},
+                        {"type", r.type},
+                        {"rows", r.shape.rows},
+                        {"cols", r.shape.cols},
+                        {"batch", r.shape.batch},
+                        {"kernel", r.kernel},
+                        {"reason", r.reason},
+                        {"calls", calls},
+                        {"seconds", r.seconds},
+                        {"wait_seconds", r.wait_seconds},
+                        {"decode_seconds", r.decode_seconds}});
     }
     routes.push_back({{"op", "work outside the kernels"}, {"kernel", ""}, {"seconds", outside}});
     return {{"routes", routes}};
@@ -171,9 +184,11 @@ class Server {
 
   json limits() {
     const std::optional<engine::Limits> limits =
-        job_ && job_->bytes > 0 ? backend_->measure_limits(static_cast<size_t>(job_->footprint)) : std::nullopt;
+        job_ && job_->bytes > 0 ? backend_->measure_limits(static_cast<size_t>(job_->footprint))
+                                : std::nullopt;
     if (!limits) throw Unsupported("no limit is known for this cell");
-    return {{"compute", job_->int_flops / limits->int_rate + (job_->flops - job_->int_flops) / limits->float_rate},
+    return {{"compute",
+             job_->int_flops / limits->int_rate + (job_->flops - job_->int_flops) / limits->float_rate},
             {"bandwidth", job_->bytes / limits->read_rate}};
   }
 
