@@ -59,7 +59,8 @@ RC_GTEST_PROP(Store, ReturnsRoundsAsTheyWereAdded,
               (const std::vector<uint16_t>& ticks, const std::string& message)) {
   Store store = filled(":memory:");
   Round round{"run-1", 3, {arm("a", {1, 2}), arm("b", {ticks.begin(), ticks.end()})}};
-  round.arms[0].routes = {{"matmul", "q4_k", 8, 256, 1, "gemv", "why", 7, 0.5}};
+  round.arms[0].routes = {{"matmul", "q4_k", 8, 256, 1, "gemv", "why", 7, 0.5, 0.125, 0.25}};
+  round.arms[0].link_seed = UINT32_MAX;
   round.arms[0].metrics = {{"peak_memory", 1e9}};
   round.arms[1].status = Status::hung;
   round.arms[1].message = message;
@@ -69,6 +70,8 @@ RC_GTEST_PROP(Store, ReturnsRoundsAsTheyWereAdded,
   RC_ASSERT(read.arms.at(0).cell == kCell);
   RC_ASSERT(read.arms[0].workload == round.arms[0].workload);
   RC_ASSERT(read.arms[0].routes.at(0).reason == "why");
+  RC_ASSERT(read.arms[0].routes[0].wait_seconds == 0.125 && read.arms[0].routes[0].decode_seconds == 0.25);
+  RC_ASSERT(read.arms[0].link_seed == UINT32_MAX);
   RC_ASSERT(read.arms[0].metrics == round.arms[0].metrics);
   RC_ASSERT(read.arms.at(1).status == Status::hung);
   RC_ASSERT(read.arms[1].slices == round.arms[1].slices);
@@ -118,6 +121,31 @@ TEST(Migrate, AppliesOnlyNewStepsAndAllOrNone) {
   EXPECT_EQ(db.execAndGet("SELECT a FROM t").getInt(), 1);
   for (int i = 0; i < 2; ++i) migrate(db, std::span(steps).first(2));
   EXPECT_EQ(db.execAndGet("SELECT a FROM t").getInt(), 2);
+}
+
+TEST(Store, OpensTheFirstFormatWhole) {
+  const TempFolder folder;
+  SQLite::Database db((folder / "old.db").string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE);
+  migrate(db, migrations().first(1));
+  db.exec(R"(
+      INSERT INTO hosts VALUES (1, 'h', 'box', 'class', 'x86_64', 'CPU', 2, 2, '');
+      INSERT INTO builds VALUES (1, 'b', 'commit', '', 'default', 'gcc', '-O3', 'hash');
+      INSERT INTO cells VALUES (1, 'name', '{"test":"tg1"}');
+      INSERT INTO runs VALUES (1, 'r', 1, '2027-01-01T00:00:00Z', 'lab run', '1', '6.1', 'none', '0-1', 0, 0);
+      INSERT INTO run_builds VALUES (1, 1);
+      INSERT INTO workloads VALUES (1,
+        '{"version":1,"inputs":"","work":1,"unit":"t/s","flops":0,"bytes":0,"kinds":[0],"floor":0}');
+      INSERT INTO settings VALUES (1, '{}');
+      INSERT INTO rounds VALUES (1, 1, 0, 0);
+      INSERT INTO arms VALUES (1, 1, 0, 1, 1, 'ok', '', 1, 1, 2, x'00000040', '{"peak_memory":5}');
+      INSERT INTO route_choices VALUES (1, 'matmul', 'q4_k', 8, 256, 1, 'gemv', 'why');
+      INSERT INTO routes VALUES (1, 1, 7, 0.5))");
+  const Arm read = Store(folder / "old.db").rounds("h", {"b"}).at(0).arms.at(0);
+  EXPECT_THAT(read.slices, ElementsAre(2));
+  EXPECT_EQ(read.metrics.at("peak_memory"), 5);
+  EXPECT_EQ(read.routes.at(0).seconds, 0.5);
+  EXPECT_EQ(read.link_seed, 0);
+  EXPECT_EQ(db.execAndGet("SELECT kernel || calls FROM v_routes").getString(), "gemv7");
 }
 
 TEST(Store, RefusesNewerAndForeignFilesUntouched) {

@@ -24,6 +24,16 @@ RC_GTEST_PROP(ThreadPool, CoversEachIndexOnce, (uint8_t count)) {
   RC_ASSERT(std::ranges::all_of(visits, [](const auto& n) { return n == 3; }));
 }
 
+TEST(ThreadPool, MetersTheWaitForASlowThreadOnlyOnRequest) {
+  ThreadPool pool(2);
+  const auto uneven = [](size_t thread) { std::this_thread::sleep_for(std::chrono::milliseconds(thread)); };
+  pool.on_each_thread(uneven);
+  EXPECT_EQ(pool.waited(), 0);
+  pool.meter_waits(true);
+  pool.on_each_thread(uneven);
+  EXPECT_GT(pool.waited(), 0);
+}
+
 size_t allowed_cpus() {
   cpu_set_t set{};
   sched_getaffinity(0, sizeof set, &set);

@@ -193,6 +193,93 @@ TEST_F(Cli, KillingTheLabKillsAllThatItStartedAndKeepsTheStoreSound) {
   EXPECT_THAT(lab("gate master master"), StartsWith("0: PASS"));
 }
 
+// A round of this worker is one slice. It holds up its second until it is killed.
+TEST_F(Cli, AnInterruptedGateCarriesOnFromItsStoredRounds) {
+  const std::string at = folder_.path.string();
+  commit(
+      worker_script(fmt::format("1.0$(echo >> {0}/slices; [ $(wc -l < {0}/slices) != 2 ] || flock {0}/held "
+                                "sh -c 'touch {0}/started; sleep 200')",
+                                at)));
+  for (const std::string signal : {"INT", "KILL"}) {
+    // A background job would ignore SIGINT.
+    EXPECT_TRUE(shell("rm -rf .lab ../started ../slices; env --default-signal lab gate master..pr & "
+                      "until [ -e ../started ]; do sleep 0.01; done; kill -" +
+                      signal + " $!; flock -w 60 ../held true")
+                    .ok);
+    EXPECT_EQ(lab_json("gate master..pr --stored --only cpu")["cells"][0]["rounds"], 1);
+    EXPECT_THAT(lab("gate master..pr"), StartsWith("1: BLOCKED"));
+  }
+}
+
+TEST_F(Cli, TwoLabsTakeTurns) {
+  commit(worker_script(
+      fmt::format("1.0$(echo $WHO >> {0}/order; until grep -qs waiting {0}/second; do sleep 0.01; done)",
+                  folder_.path.string())));
+  shell(
+      "WHO=a lab gate master..pr --fresh & until [ -e ../order ]; do sleep 0.01; done; "
+      "WHO=b lab gate master..pr --fresh 2> ../second; wait");
+  EXPECT_EQ(shell("uniq ../order").out, "a\nb\n");
+}
+
+TEST_F(Cli, EachRoundGetsAnotherLinkOfTheSameObjects) {
+  folder_.write("repo/lab.toml", R"(
+      build.command = 'mkdir "$LAB_BUILD/bin"; c++ -ffunction-sections $LAB_LDFLAGS main.cpp -o "$LAB_BUILD/bin/lab-worker-engine"'
+      matrix = { model = "toy:1", type = "q4_0", test = "tg1" })");
+  std::string source = "#include <stdlib.h>\n";
+  for (int i = 0; i < 20; ++i) source += fmt::format("int f{0}() {{ return {0}; }}\n", i);
+  folder_.write(
+      "repo/main.cpp",
+      source +
+          fmt::format(
+              R"(int main() {{ return system("cd {}; cksum < /proc/$PPID/exe >> links; sh repo/worker"); }})",
+              folder_.path.string()));
+  commit(worker_script("0.5"));
+  const std::string report = lab("gate pr pr --fresh --threshold 1%");
+  EXPECT_THAT(report, AllOf(StartsWith("0: PASS"), testing::Not(HasSubstr("cannot be relinked"))));
+  EXPECT_EQ(shell("sort -u ../links | wc -l").out, "9\n");  // as built, and two for each of four rounds
+  EXPECT_EQ(shell("find ../cache -name 'temporary-*'").out, "");
+}
+
+TEST_F(Cli, SaysWhenATightVerdictRestsOnOneLink) {
+  commit(worker_script("1.0"));
+  EXPECT_THAT(lab("gate master..pr"), testing::Not(HasSubstr("cannot be relinked")));
+  EXPECT_THAT(lab("gate master..pr --threshold 1%"), HasSubstr("cannot be relinked"));
+}
+
+TEST_F(Cli, CalibrateCountsVerdictsAndStoresNothing) {
+  const json series = lab_json("calibrate --trials 2")["series"];
+  ASSERT_EQ(series.size(), 5);
+  for (const json& each : series) EXPECT_EQ(each["blocked"], each["planted"] > 0 ? 2 : 0);
+  EXPECT_THAT(lab("calibrate --trials 1 --planted 3%"), HasSubstr("3% in one cell  3%         1 of 1"));
+  EXPECT_THAT(lab("calibrate --planted 3"), StartsWith("2: lab: write the threshold as a percentage"));
+  EXPECT_FALSE(std::filesystem::exists(folder_ / "repo/.lab"));
+}
+
+TEST_F(Cli, InitWritesAPipelineAndOverwritesNothingUnasked) {
+  const std::string config = contents(folder_ / "repo/lab.toml");
+  ASSERT_TRUE(shell(R"(lab init --labels x64,arm-1 --setup 'echo "a: @LABELS@"' && test -x .ci/lab-ci)").ok);
+  const std::filesystem::path workflow = folder_ / "repo/.github/workflows/lab-gate.yml";
+  const std::string written = contents(workflow);
+  EXPECT_THAT(written,
+              AllOf(HasSubstr(R"(label: ["x64","arm-1"])"), HasSubstr(R"(run: "echo \"a: @LABELS@\"")")));
+  EXPECT_THAT(shell("lab init").err, HasSubstr("lab-gate.yml exists and differs"));
+  EXPECT_THAT(shell("lab init --force --labels 'a b'").err, HasSubstr("the label \"a b\" should be"));
+  EXPECT_EQ(contents(workflow), written);
+  EXPECT_TRUE(shell("lab init --force").ok);
+  EXPECT_THAT(contents(workflow), HasSubstr("self-hosted"));
+  EXPECT_EQ(contents(folder_ / "repo/lab.toml"), config);
+
+  EXPECT_THAT(shell("rm lab.toml; touch .gitlab-ci.yml; lab init").out,
+              StartsWith("wrote .lab-gate.gitlab-ci.yml\nwrote lab.toml\n"));
+  EXPECT_EQ(lab_json("gate master --dry-run")["cells"].size(), 100);
+}
+
+TEST_F(Cli, ShortLivedRunnersCanShareAName) {
+  const json named = json::parse(shell("LAB_HOST=runner lab host -o json").out);
+  EXPECT_EQ(named["name"], "runner");
+  EXPECT_NE(named["id"], lab_json("host")["id"]);
+}
+
 TEST_F(Cli, ComparesVariantsAndPrograms) {
   EXPECT_THAT(lab("gate master master#slow"), AllOf(StartsWith("1: BLOCKED"), HasSubstr("40.0% slower")));
   folder_.write("repo/other", worker_script("1.0"));

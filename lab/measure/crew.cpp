@@ -15,7 +15,7 @@ namespace {
 // More would be wasted, since each process has a bias of its own that only more rounds remove.
 constexpr size_t kLeastSlices = 12;
 constexpr size_t kMidway = kLeastSlices / 2;
-constexpr size_t kMostSlices = 512;
+constexpr size_t kMostSlices = 256;
 constexpr double kLeastSeconds = 0.02;
 constexpr double kAmpleSeconds = 0.5;
 constexpr size_t kDiagnosedSlices = 8;

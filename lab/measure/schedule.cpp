@@ -29,7 +29,8 @@ Scheduler::Scheduler(Bench bench, std::vector<Round>& rounds)
 
 bool Scheduler::worth_another(const Cell& cell) {
   const Record& record = records_[cell];
-  return record.runs && record.lost < kMostLost && record.rounds < kLastLook;
+  return record.runs && record.lost < kMostLost + record.rounds / 8 &&
+         record.rounds - record.lost < kLastLook;
 }
 
 std::vector<uint32_t> Scheduler::draw_links(std::span<const Contender> contenders) {
@@ -55,6 +56,21 @@ std::vector<std::vector<Scheduler::Task>> Scheduler::into_crews(std::vector<Task
     crews[entry->second].push_back(std::move(task));
   }
   return crews;
+}
+
+// A discarded round is taken again at once. The pool could not use this round of any cell without it.
+void Scheduler::take_round(Crew& crew, size_t arms, Task task) {
+  Record& record = records_[task.cell];
+  const std::vector assignments(arms, Assignment{task.cell, bench_.inputs.at(task.cell)});
+  for (Status worst = Status::discarded; worst == Status::discarded && worth_another(task.cell);) {
+    const Round& round = rounds_->emplace_back(Round{
+        bench_.run, number_, crew.measure(assignments, task.plan), std::exchange(task.restarts, false)});
+    bench_.keep(round);
+    worst = std::ranges::max(round.arms, {}, &Arm::status).status;
+    ++record.rounds;
+    record.lost += worst != Status::ok ? 1 : 0;
+    record.runs = round.arms.back().status <= Status::discarded;
+  }
 }
 
 bool Scheduler::sweep(std::span<const Contender> contenders, std::vector<Task> tasks) {
@@ -85,17 +101,10 @@ bool Scheduler::sweep(std::span<const Contender> contenders, std::vector<Task> t
           fmt::format("round {}, cell {} of {}: {}", record.rounds + 1, done + 1, total, task.cell.id()),
           left);
 
-      std::vector<Arm> arms = crew.measure(
-          std::vector(contenders.size(), Assignment{task.cell, bench_.inputs.at(task.cell)}), task.plan);
-      const Round& round = rounds_->emplace_back(Round{bench_.run, number_, std::move(arms), task.restarts});
-      bench_.keep(round);
-
-      const bool lost =
-          std::ranges::any_of(round.arms, [](const Arm& arm) { return arm.status != Status::ok; });
       known_left -= record.cost * task.rounds_left;
       unknown_left -= record.rounds == 0 ? static_cast<double>(task.rounds_left) : 0;
-      record = {record.rounds + 1, record.lost + (lost ? 1 : 0),
-                round.arms.back().status <= Status::discarded, bench_.clock() - start};
+      take_round(crew, contenders.size(), task);
+      record.cost = bench_.clock() - start;
       known_left += record.cost * (record.runs ? task.rounds_left - 1 : 0);
       spent += record.cost;
       ++done;

@@ -57,6 +57,7 @@ class Scheduler {
 
   // One round for each task. Returns false when the budget has ended.
   bool sweep(std::span<const Contender> contenders, std::vector<Task> tasks);
+  void take_round(Crew& crew, size_t arms, Task task);
   [[nodiscard]] std::vector<std::vector<Task>> into_crews(std::vector<Task> tasks);
   [[nodiscard]] std::vector<uint32_t> draw_links(std::span<const Contender> contenders);
   [[nodiscard]] bool worth_another(const Cell& cell);

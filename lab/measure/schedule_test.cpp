@@ -243,6 +243,13 @@ TEST_F(Schedule, TellsALeakFromAPageTouchedOnce) {
   EXPECT_EQ(rounds_.front().arms.at(1).metrics.at(kMemoryGrowth), 100);
 }
 
+TEST_F(Schedule, TakesADiscardedRoundAgainUnderItsNumber) {
+  world_.faults = [n = 0]() mutable { return ++n > 3 ? 1 : 0; };
+  EXPECT_EQ(compare(), "pass/4 pass/4 pass/4 ");
+  EXPECT_EQ(kept_, 13);
+  EXPECT_EQ(rounds_.back().number, 3);
+}
+
 TEST_F(Schedule, GivesUpOnRoundsThatKeepPaging) {
   world_.faults = [n = 0]() mutable { return ++n; };
   EXPECT_EQ(compare(), "inconclusive/0 inconclusive/0 inconclusive/0 ");

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "ci/testing.h"
+#include "lab/report/summary.h"
 #include "lab/report/text.h"
 #include "runners/protocol/process.h"
 
@@ -61,6 +62,45 @@ TEST(Report, OpensWithTheAnswerGroupsWhatMovedAndFoldsTheRest) {
   EXPECT_THAT(text, Not(HasSubstr("\x1b")));
   EXPECT_THAT(render(report, "term", {.colour = true, .verbose = true}),
               testing::AllOf(HasSubstr("quiet"), HasSubstr("\x1b[1;31m")));
+}
+
+TEST(Report, NamesWhatTheMovedCellsShare) {
+  const auto title = [](const std::function<bool(const Cell&)>& moves) {
+    std::vector<CellResult> cells;
+    for (const char* type : {"q4_k", "q6_k"}) {
+      for (const char* isa : {"avx", "avx2"}) {
+        for (const char* test : {"pp2", "pp4", "pp512", "tg8", "tg8@d4096"}) {
+          const Cell cell({{"model", "m"}, {"type", type}, {"isa", isa}, {"test", test}});
+          cells.emplace_back(result("m", moves(cell) ? 2 : 1, "gemv")).cell = cell;
+        }
+      }
+    }
+    return summarize(gate_report(cells)).sections.at(0).groups.at(0).title;
+  };
+  EXPECT_EQ(title([](const Cell& c) { return c["type"] == "q6_k" && c["isa"] == "avx"; }),
+            "5 cells regressed: every q6_k cell on avx");
+  EXPECT_EQ(title([](const Cell& c) { return c["test"].size() == 3 && c["test"] != "tg8"; }),
+            "8 cells regressed: every cell at batch 2 to 9");
+  EXPECT_EQ(title([](const Cell& c) { return c["isa"] == "avx" && c["test"] != "pp2"; }),
+            "8 cells regressed: 8 of the 10 cells on avx");
+  EXPECT_EQ(title([](const Cell&) { return true; }), "20 cells regressed: every cell");
+}
+
+TEST(Report, DividesAnOperationsTimeAndTheWallTime) {
+  CellResult r = result("a", 2, "gemv");
+  for (const auto& [side, extra] : {std::pair{&r.base, 0.0}, {&r.head, 1.0}}) {
+    Measured m = side->value_or(Measured{});
+    m.routes.at(0).decode_seconds = 0.5 + extra;
+    m.routes.at(0).wait_seconds = 0.1;
+    m.metrics = {{"wall", 3 + extra}, {"phase.load", 1.5}, {"phase.timed", 1 + extra}, {"counter.cycles", 9}};
+    *side = m;
+  }
+  EXPECT_THAT(render(gate_report({r}), "term"),
+              HasSubstr("100% of the added time (reading and decoding weights 500 -> 1500, arithmetic 300 -> "
+                        "300, barrier wait 100 -> 100 ms a pass)\n"
+                        "    wall time 3000 -> 4000 ms a round: load 1500 -> 1500, timed 1000 -> 2000, "
+                        "unexplained 500 -> 500\n"
+                        "    events in a slice: cycles 9 -> 9\n"));
 }
 
 TEST(Report, TellsOfAChangedRouteEvenWhenTimeStoodStill) {

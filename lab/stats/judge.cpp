@@ -317,7 +317,7 @@ Decision pool(std::span<const Observations> cells, std::span<const Round> rounds
 std::optional<std::pair<std::string, double>> Measured::nearest_limit() const {
   std::optional<std::pair<std::string, double>> nearest;
   for (const auto& [key, share] : metrics) {
-    if (key.starts_with(kLimit) && (!nearest || share > nearest->second))
+    if (key.starts_with(kLimit) && share > (nearest ? nearest->second : 0))
       nearest = {key.substr(kLimit.size()), share};
   }
   return nearest;

@@ -1,5 +1,7 @@
+#include <bit>
 #include <cmath>
 #include <random>
+#include <utility>
 
 #include "ci/testing.h"
 #include "lab/measure/check.h"
@@ -83,6 +85,21 @@ TEST(LogRatio, IgnoresAnOutlierButSeesAMinorityOfLayers) {
               std::log(1.4), 1e-9);
 }
 
+// For normal noise it should be sqrt(pi / 2n) deviations.
+TEST(MedianError, MatchesTheoryAndSeesTwoModes) {
+  std::mt19937_64 random(1);
+  const std::vector<float> base(100, 1);
+  std::vector<float> head(100);
+  double mean = 0;
+  for (int i = 0; i < 200; ++i) {
+    for (float& t : head) t = std::lognormal_distribution<float>(0, 0.1F)(random);
+    mean += median_error(base, head) / 200;
+  }
+  EXPECT_NEAR(mean, 0.01253, 0.001);
+  for (size_t i = 0; i < head.size(); ++i) head[i] = i % 2 == 0 ? 1.5F : 0.5F;
+  EXPECT_GT(median_error(base, head), 0.4);
+}
+
 class Judge : public testing::Test {
  protected:
   Judge() {
@@ -119,6 +136,44 @@ class Judge : public testing::Test {
 
   Question question_;
 };
+
+// The whole of it: every cell, the check for stalls and the pool, with rounds for as long as they are asked
+// for. The noise has heavy tails; a tenth of the cells have two modes; and each link moves all cells
+// together.
+TEST_F(Judge, BlocksAtMostOneInAHundredUnchangedPullRequests) {
+  constexpr int kPullRequests = 300;
+  std::mt19937_64 random(1);
+  std::vector<Cell> cells(100);
+  for (size_t n = 0; n < cells.size(); ++n) cells[n] = cell(n);
+  std::map<Verdict, int> verdicts;
+  for (int pull_request = 0; pull_request < kPullRequests; ++pull_request) {
+    std::vector<Round> rounds;
+    std::vector<bool> open(cells.size(), true);
+    Verdict verdict = Verdict::inconclusive;
+    for (int64_t number = 0; std::cmp_less(number, kLastLook) && verdict == Verdict::inconclusive;) {
+      const double layout = std::normal_distribution(0.0, 0.005)(random);
+      for (size_t n = 0; n < cells.size(); ++n) {
+        if (!open[n]) continue;
+        const double mode =
+            n >= 10 ? 0 : 0.05 * (static_cast<double>(random() % 2) - static_cast<double>(random() % 2));
+        const double noise = layout + mode + 0.008 * std::student_t_distribution(4.0)(random);
+        rounds.push_back({"run",
+                          number,
+                          {arm("base", 1, Status::ok, n),
+                           arm("head", static_cast<float>(std::exp(noise)), Status::ok, n)}});
+      }
+      if (++number < 4 || !std::has_single_bit(static_cast<uint64_t>(number))) continue;
+      const Comparison so_far = judge(rounds, cells, question_);
+      verdict = so_far.worst();
+      const bool pooling = so_far.pooled && !so_far.pooled->settled;
+      for (size_t n = 0; n < cells.size(); ++n) open[n] = pooling || !so_far.cells[n].settled;
+    }
+    ++verdicts[verdict];
+  }
+  EXPECT_LE(verdicts[Verdict::regressed], kPullRequests / 100);
+  EXPECT_LE(verdicts[Verdict::inconclusive], kPullRequests / 100);
+  for (const auto& [verdict, count] : verdicts) RecordProperty(std::string(name(verdict)), count);
+}
 
 TEST_F(Judge, TellsBrokenFromMissingFromNew) {
   using enum Status;

@@ -7,6 +7,7 @@
 #include "ci/testing.h"
 #include "runners/choices.h"
 #include "runners/generator.h"
+#include "runners/protocol/counters.h"
 #include "runners/protocol/names.h"
 
 namespace inferlab::lab {
@@ -51,6 +52,28 @@ TEST(Worker, TurnsEveryKindOfMisbehaviourIntoAResult) {
               HasSubstr("upgrade the lab"));
 }
 
+TEST(Worker, LeavesPausesOutOfASliceAndOutOfTheTimeout) {
+  const TempFolder folder;
+  const auto paused = [&](const std::string& start, bool finishes) {
+    std::filesystem::remove(folder / "go");
+    const std::string script = fmt::format(R"(
+        read line; echo '{{"workload": {{"version": 1, "work": 1, "unit": "t/s"}}, "pausable": true}}'
+        read line; until [ -e go ]; do :; done; echo '{{"start": {}, "seconds": 1e8}}'; read line)",
+                                           start);
+    const auto worker =
+        start_worker({{"sh", "-c", script}, {}, folder.path}, finishes ? kPatient : Seconds(2));
+    worker->prepare({}, {});
+    std::optional<Worker::Slice> slice = worker->slice(0, Seconds(0.001));
+    EXPECT_FALSE(slice.has_value());
+    if (finishes) folder.write("go", "");
+    while (!slice) slice = worker->slice(0, Seconds(0.001));
+    return slice->seconds;
+  };
+  EXPECT_LT(paused("0", true), 1e8);
+  EXPECT_EQ(paused("-2e8", true), 1e8);  // its clock was not running then
+  EXPECT_THAT(failure_of([&] { paused("0", false); }), HasSubstr("hung"));
+}
+
 TEST(Resident, IsStoppedBetweenExchangesAndGoneAfterwards) {
   pid_t pid = 0;
   {
@@ -82,6 +105,30 @@ TEST(EngineWorker, SlicesAPromptByLayerAndGenerationByToken) {
   EXPECT_THAT(worker->profile(2), Contains(Field(&Route::batch, 88)));
   EXPECT_EQ(prepare("tg3").workload.kinds.size(), 3);
   EXPECT_THAT(worker->profile(0), Contains(Field(&Route::kernel, HasSubstr("q6_k"))));
+}
+
+TEST(EngineWorker, TellsPhasesDecodingAndLimits) {
+  const TempFolder folder;
+  const Input input = Generator(INFERLAB_BIN "/lab-engine", folder.path).synthesize("toy", "q4_k_m");
+  const auto worker = real("engine");
+  const bool vectors = worker->list().offers.at("isa").size() > 1;
+  const Worker::Prepared prepared =
+      worker->prepare(Cell({{"model", "toy"}, {"test", "pp8"}, {"threads", "1"}}), input);
+  EXPECT_GT(prepared.seconds, prepared.phases.at("load") + prepared.phases.at("warm-up"));
+  for (const Route& route : worker->profile(0)) {
+    EXPECT_EQ(route.decode_seconds > 0, vectors && route.op == "matmul") << route.kernel;
+    EXPECT_EQ(route.wait_seconds, 0);
+  }
+  EXPECT_EQ(std::ranges::count_if(worker->limits(), [](const auto& limit) { return limit.second > 0; }),
+            vectors ? 2 : 0);
+}
+
+TEST(Counters, CountPageFaultsWhereTheHostAllowsIt) {
+  const Counters counters(getpid());
+  const std::vector<char> touched(64 << 20, 1);
+  const Metrics totals = counters.totals();
+  if (totals.empty()) GTEST_SKIP() << "this host does not allow perf_event_open";
+  EXPECT_GE(totals.at("page_faults"), 16 * touched[totals.size()]);
 }
 
 TEST(EngineWorker, NeverTakesAnAxisAsAMereLabel) {
