@@ -41,12 +41,18 @@ struct ProbeKernels {
     return 2 * steps * kIntChains * sizeof(typename S::Int);
   }
 
+  // Several streams keep more reads in flight than one does.
   [[gnu::flatten]] static void read(const std::byte* data, size_t bytes) {
-    for (size_t at = 0; at < bytes; at += Probes::kReadStep) {
-      prefetch_ahead<Probes::kReadStep>(reinterpret_cast<const char*>(data + at));
-      unroll<Probes::kReadStep / sizeof(typename S::Float)>([&](auto i) {
-        typename S::Float x = S::load(reinterpret_cast<const float*>(data + at) + i * S::kLanes);
-        opaque(x);
+    constexpr size_t kStreams = 4;
+    constexpr size_t kLine = Probes::kReadStep / kStreams;
+    const size_t stream = bytes / kStreams;
+    for (size_t at = 0; at < stream; at += kLine) {
+      unroll<kStreams>([&](auto s) {
+        unroll<kLine / sizeof(typename S::Float)>([&](auto i) {
+          typename S::Float x =
+              S::load(reinterpret_cast<const float*>(data + s * stream + at) + i * S::kLanes);
+          opaque(x);
+        });
       });
     }
   }

@@ -1,5 +1,7 @@
 #include "lab/builds/relink.h"
 
+#include <fstream>
+
 #include "results-schema/error.h"
 #include "runners/protocol/process.h"
 
@@ -16,6 +18,22 @@ void run(const Command& command, const fs::path& kit) {
     throw Error("cannot relink {}: {} ended with {}: {}", kit.filename().string(), command.words.front(),
                 finished.ending, tail(finished.err, 3));
   }
+}
+
+// mold records an argument to a line, unquoted, after two options that make the kit the root of every path.
+std::vector<std::string> recorded_link(const fs::path& kit) {
+  std::vector<std::string> words{"mold"};
+  std::ifstream response(kit / "response.txt");
+  for (std::string line; std::getline(response, line);) {
+    // The folder that it ran in is absent if no input was there.
+    if (line.starts_with("-C ")) fs::create_directories(kit / fs::path(line.substr(3)).relative_path());
+    if (line.starts_with("-C ") || line.starts_with("--chroot ")) {
+      words.push_back(line.substr(0, line.find(' ')));
+      line.erase(0, words.back().size() + 1);
+    }
+    words.push_back(line);
+  }
+  return words;
 }
 
 }  // namespace
@@ -54,12 +72,10 @@ fs::path Relinker::program(uint32_t seed) {
   seed_.reset();
   fs::path output = folder_.emplace(kit_ / kOutputs).path / kit_.filename();
   fs::create_directories(output.parent_path());
-  // The recorded arguments make the kit the root of every absolute path, the output's too.
-  run({{"mold", "@response.txt", "--no-fork", fmt::format("--shuffle-sections={}", seed), "-o",
-        "/" / output.lexically_relative(kit_)},
-       {},
-       kit_},
-      kit_);
+  std::vector<std::string> words = recorded_link(kit_);
+  words.insert(words.end(), {"--no-fork", fmt::format("--shuffle-sections={}", seed), "-o",
+                             "/" / output.lexically_relative(kit_)});
+  run({words, {}, kit_}, kit_);
   seed_ = seed;
   return output;
 }

@@ -234,8 +234,9 @@ TEST_F(Cli, EachRoundGetsAnotherLinkOfTheSameObjects) {
               R"(int main() {{ return system("cd {}; cksum < /proc/$PPID/exe >> links; sh repo/worker"); }})",
               folder_.path.string()));
   commit(worker_script("0.5"));
-  const std::string report = lab("gate pr pr --fresh --threshold 1%");
-  EXPECT_THAT(report, AllOf(StartsWith("0: PASS"), testing::Not(HasSubstr("cannot be relinked"))));
+  const std::string report =
+      shell(R"(LAB_CACHE="$LAB_CACHE/with a space" lab gate pr pr --fresh --threshold 1%)").out;
+  EXPECT_THAT(report, AllOf(StartsWith("PASS"), testing::Not(HasSubstr("cannot be relinked"))));
   EXPECT_EQ(shell("sort -u ../links | wc -l").out, "9\n");  // as built, and two for each of four rounds
   EXPECT_EQ(shell("find ../cache -name 'temporary-*'").out, "");
 }
