@@ -155,6 +155,8 @@ std::vector<std::string> circumstances(const CellResult& result) {
     std::vector<std::string> texts;
     texts.reserve(both.size());
     for (const auto& [name, seconds] : both) texts.push_back(milliseconds(name, seconds[0], seconds[1]));
+    std::ranges::stable_partition(texts,
+                                  [](const std::string& text) { return !text.starts_with(kUnexplained); });
     lines.push_back(fmt::format("{} ms a round: {}",
                                 milliseconds("wall time", base.at(kWall), head.at(kWall)),
                                 fmt::join(texts, ", ")));

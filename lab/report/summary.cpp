@@ -154,6 +154,9 @@ Section make_section(const HostReport& host, const Report& report) {
   for (const auto& [key, results] : groups) {
     section.groups.push_back(make_group(key.first, results, host, report));
   }
+  std::ranges::stable_sort(section.groups, {}, [](const Group& group) {
+    return std::pair(group.verdict, -std::ssize(group.table.rows));
+  });
   for (const auto& [note, count] : notes) {
     section.notes.push_back(fmt::format("{}: {}", plural(count, "cell"), note));
   }

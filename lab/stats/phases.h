@@ -10,16 +10,19 @@ namespace inferlab::lab {
 constexpr const char* kWall = "wall";
 constexpr std::string_view kPhase = "phase.";  // and its name
 
+constexpr const char* kUnexplained = "unexplained";
+
 inline bool is_phase(std::string_view key) { return key == kWall || key.starts_with(kPhase); }
 
-// By name. With "unexplained", which includes the start of the process, they add up to the wall time.
+// By name. With the unexplained remainder, which includes the start of the process, they add up to the wall
+// time.
 inline Metrics phases(const Metrics& metrics) {
   if (!metrics.contains(kWall)) return {};
-  Metrics parts{{"unexplained", metrics.at(kWall)}};
+  Metrics parts{{kUnexplained, metrics.at(kWall)}};
   for (const auto& [key, seconds] : metrics) {
     if (!key.starts_with(kPhase)) continue;
     parts[key.substr(kPhase.size())] += seconds;
-    parts["unexplained"] -= seconds;
+    parts[kUnexplained] -= seconds;
   }
   return parts;
 }
