@@ -40,7 +40,8 @@ class FakeWorker final : public Worker {
     const double ran = world_->pausable ? std::min(left_, turn.count()) : left_;
     world_->now += ran;
     world_->order += build_.front();
-    if ((left_ -= ran) > 0) return std::nullopt;
+    left_ -= ran;
+    if (left_ > 0) return std::nullopt;
     ++slices_;
     return Slice{time_, 0.001};
   }

@@ -162,7 +162,8 @@ TEST_F(Judge, BlocksAtMostOneInAHundredUnchangedPullRequests) {
                           {arm("base", 1, Status::ok, n),
                            arm("head", static_cast<float>(std::exp(noise)), Status::ok, n)}});
       }
-      if (++number < 4 || !std::has_single_bit(static_cast<uint64_t>(number))) continue;
+      ++number;
+      if (number < 4 || !std::has_single_bit(static_cast<uint64_t>(number))) continue;
       const Comparison so_far = judge(rounds, cells, question_);
       verdict = so_far.worst();
       const bool pooling = so_far.pooled && !so_far.pooled->settled;
