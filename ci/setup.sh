@@ -19,8 +19,8 @@ install_packages() {
   "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
 }
 
-build_packages=(g++ cmake make ninja-build ccache git mold pkg-config libcli11-dev libfmt-dev libhwloc-dev libpcre2-dev
-  libsqlite3-dev libsqlitecpp-dev libtomlplusplus-dev libxxhash-dev nlohmann-json3-dev)
+build_packages=(g++ cmake make ninja-build ccache git mold pkg-config libcli11-dev libcsv-dev libfmt-dev libhwloc-dev
+  libpcre2-dev libsqlite3-dev libsqlitecpp-dev libtomlplusplus-dev libxxhash-dev nlohmann-json3-dev)
 # Any Boost will do, and its versions conflict with each other.
 [[ -e /usr/include/boost/version.hpp ]] || build_packages+=(libboost-dev)
 # shellcheck disable=SC2034 # for the scripts that source this

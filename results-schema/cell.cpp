@@ -44,10 +44,14 @@ std::string Cell::operator[](std::string_view axis) const {
 
 std::string Cell::id() const {
   const Cell& c = *this;
-  std::string id = fmt::format("{}/{}{}/{}/{}/{}/t{}/{}", c["runner"], c["model"], c["kernel"], c["type"],
-                               c["isa"], c["backend"], c["threads"], c["test"]);
+  const bool has_subject = axes_.contains("model") || axes_.contains("kernel");
+  std::string id = !has_subject ? fmt::format("{}/{}", c["runner"], c["test"])
+                                : fmt::format("{}/{}{}/{}/{}/{}/t{}/{}", c["runner"], c["model"], c["kernel"],
+                                              c["type"], c["isa"], c["backend"], c["threads"], c["test"]);
   for (const auto& [axis, value] : axes_) {
-    if (std::ranges::count(kAxes, axis, &Axis::name) == 0) id += fmt::format("/{}={}", axis, value);
+    const bool shown =
+        has_subject ? std::ranges::count(kAxes, axis, &Axis::name) > 0 : axis == "runner" || axis == "test";
+    if (!shown) id += fmt::format("/{}={}", axis, value);
   }
   return id;
 }

@@ -22,7 +22,8 @@ class Cell {
   [[nodiscard]] std::string operator[](std::string_view axis) const;
   [[nodiscard]] const Settings& axes() const { return axes_; }
 
-  // runner/subject/type/isa/backend/threads/test, then any other axes as name=value.
+  // runner/subject/type/isa/backend/threads/test, or with no subject runner/test; then any other axes as
+  // name=value.
   [[nodiscard]] std::string id() const;
 
   bool operator==(const Cell&) const = default;

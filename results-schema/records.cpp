@@ -12,6 +12,8 @@ std::string_view name(Status status) {
 }
 
 double Arm::pass_seconds() const {
+  if (const auto reported = metrics.find(kReportedSeconds); reported != metrics.end())
+    return reported->second;
   std::map<int, std::vector<double>> by_kind;
   for (size_t i = 0; i < slices.size(); ++i) {
     by_kind[workload.kinds[i % workload.kinds.size()]].push_back(slices[i]);

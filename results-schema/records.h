@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "results-schema/cell.h"
+#include "results-schema/units.h"
 
 namespace inferlab::lab {
 
@@ -73,15 +74,19 @@ struct Workload {
   int64_t version = 0;
   std::string inputs;  // a hash of the model or the weights
   double work = 0;     // per pass
-  std::string unit;    // of work / seconds, unless it is "ms"
+  std::string unit;    // of work over seconds if it is a rate, else of seconds over work
   double flops = 0;    // per pass; 0 if unknown
   double bytes = 0;
   std::vector<int> kinds;  // one for each slice of a pass; slices of one kind do the same work
 
   double floor = 0;  // seconds per pass; a smaller loss never blocks
+  bool rate = true;
 
   [[nodiscard]] double value(double seconds) const {
-    return unit == "ms" ? 1e3 * seconds / work : work / seconds;
+    return rate ? work / seconds : seconds / work / seconds_in(unit).value_or(1);
+  }
+  [[nodiscard]] double seconds(double value) const {
+    return rate ? work / value : value * work * seconds_in(unit).value_or(1);
   }
   bool operator==(const Workload&) const = default;
 };
@@ -89,6 +94,9 @@ struct Workload {
 // `discarded`: the timings are spoiled, by page faults that went to disk.
 enum class Status : uint8_t { ok, discarded, unsupported, failed, hung };
 std::string_view name(Status status);
+
+// The operation of routes that are sampled functions. Their kernel is the name, and their reason the library.
+constexpr std::string_view kFunction = "function";
 
 // The calls of one operation and shape in one pass.
 struct Route {
@@ -110,6 +118,12 @@ struct Route {
 };
 
 using Metrics = std::map<std::string, double, std::less<>>;
+
+// Keys of an imported arm's metrics: what the other tool said of its repetitions.
+constexpr const char* kReportedSeconds = "reported.seconds";  // their mean
+constexpr const char* kReportedSpread = "reported.spread";    // their deviation, relative to it
+constexpr const char* kReportedError =
+    "reported.error";  // its relative standard error, for a measure of quality
 
 // A build and a cell, in one round.
 struct Arm {

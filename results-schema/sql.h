@@ -13,7 +13,7 @@ namespace inferlab::lab {
 
 static_assert(std::endian::native == std::endian::little, "slices are stored as they lie in memory");
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Workload, version, inputs, work, unit, flops, bytes, kinds, floor)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Workload, version, inputs, work, unit, flops, bytes, kinds, floor, rate)
 
 SQLite::Statement statement(SQLite::Database& db, const std::string& sql, const auto&... values) {
   SQLite::Statement prepared(db, sql);

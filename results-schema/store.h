@@ -15,6 +15,14 @@ namespace inferlab::lab {
 // A cell's time in each run of each build that has been measured more than once.
 using Repeats = std::vector<std::vector<double>>;
 
+// Results from elsewhere. A round is known by its run and its number.
+struct Batch {
+  std::vector<Host> hosts;
+  std::vector<Build> builds;
+  std::vector<Run> runs;
+  std::vector<Round> rounds;
+};
+
 // Every write is its own transaction. Adding a host or a build again changes nothing.
 class Store {
  public:
@@ -25,6 +33,8 @@ class Store {
   void add(const Build& build);
   void add(const Run& run);  // again, to record its steal time
   void add(const Round& round);
+  // All or nothing. Gives the number of rounds that were new.
+  size_t add(const Batch& batch);
 
   [[nodiscard]] std::vector<Host> hosts() const;
   // Those measured on a host, most recently first.

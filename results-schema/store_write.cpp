@@ -52,25 +52,7 @@ void add_arm(SQLite::Database& db, int64_t run, int64_t round, int64_t position,
   }
 }
 
-}  // namespace
-
-Store::Store(const std::filesystem::path& path) {
-  constexpr int kBusyMilliseconds = 60'000;
-  try {
-    db_ = std::make_shared<SQLite::Database>(path.string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE,
-                                             kBusyMilliseconds);
-    migrate(*db_);
-    // With a write-ahead log this survives a crash of the lab, and keeps fsync away from the timed slices.
-    // A power cut can lose the last rounds, but not damage the file.
-    db_->exec("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL");
-  } catch (const std::exception& error) {
-    throw Error("cannot open the store {}: {}", path.string(), error.what());
-  }
-}
-
-void Store::add(const Host& h) {
-  SQLite::Database& db = *db_;
-  SQLite::Transaction transaction(db, kWriting);
+void add_host(SQLite::Database& db, const Host& h) {
   if (statement(db, "INSERT OR IGNORE INTO hosts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", h.id, h.name,
                 h.hardware_class, h.architecture, h.cpu_model, h.cores, h.cpus, h.topology_xml)
           .exec() == 0) {
@@ -88,6 +70,35 @@ void Store::add(const Host& h) {
     statement(db, "INSERT INTO host_numa_nodes VALUES (?, ?, ?, ?)", id, n.number, n.cpus, n.bytes).exec();
   }
   for (const auto& f : h.features) statement(db, "INSERT INTO host_features VALUES (?, ?)", id, f).exec();
+}
+
+void add_round(SQLite::Database& db, const Round& round) {
+  const int64_t run = id_of(db, "runs", round.run);
+  statement(db, "INSERT INTO rounds VALUES (NULL, ?, ?, ?)", run, round.number, round.restarts ? 1 : 0)
+      .exec();
+  const int64_t id = db.getLastInsertRowid();
+  for (int64_t position = 0; const Arm& arm : round.arms) add_arm(db, run, id, position++, arm);
+}
+
+}  // namespace
+
+Store::Store(const std::filesystem::path& path) {
+  constexpr int kBusyMilliseconds = 60'000;
+  try {
+    db_ = std::make_shared<SQLite::Database>(path.string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE,
+                                             kBusyMilliseconds);
+    migrate(*db_);
+    // With a write-ahead log this survives a crash of the lab, and keeps fsync away from the timed slices.
+    // A power cut can lose the last rounds, but not damage the file.
+    db_->exec("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL");
+  } catch (const std::exception& error) {
+    throw Error("cannot open the store {}: {}", path.string(), error.what());
+  }
+}
+
+void Store::add(const Host& host) {
+  SQLite::Transaction transaction(*db_, kWriting);
+  add_host(*db_, host);
   transaction.commit();
 }
 
@@ -109,12 +120,27 @@ void Store::add(const Run& r) {
 
 void Store::add(const Round& round) {
   SQLite::Transaction transaction(*db_, kWriting);
-  const int64_t run = id_of(*db_, "runs", round.run);
-  statement(*db_, "INSERT INTO rounds VALUES (NULL, ?, ?, ?)", run, round.number, round.restarts ? 1 : 0)
-      .exec();
-  const int64_t id = db_->getLastInsertRowid();
-  for (int64_t position = 0; const Arm& arm : round.arms) add_arm(*db_, run, id, position++, arm);
+  add_round(*db_, round);
   transaction.commit();
+}
+
+size_t Store::add(const Batch& batch) {
+  SQLite::Transaction transaction(*db_, kWriting);
+  for (const Host& host : batch.hosts) add_host(*db_, host);
+  for (const Build& build : batch.builds) add(build);
+  std::set<std::pair<std::string, int64_t>> known;
+  for (const Run& run : batch.runs) {
+    add(run);
+    SQLite::Statement numbers =
+        statement(*db_, "SELECT number FROM rounds WHERE run = ?", id_of(*db_, "runs", run.id));
+    while (numbers.executeStep()) known.emplace(run.id, numbers.getColumn(0).getInt64());
+  }
+  const size_t before = known.size();
+  for (const Round& round : batch.rounds) {
+    if (known.emplace(round.run, round.number).second) add_round(*db_, round);
+  }
+  if (known.size() > before) transaction.commit();
+  return known.size() - before;
 }
 
 }  // namespace inferlab::lab

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "lab/builds/outside.h"
 #include "lab/builds/relink.h"
 #include "lab/builds/side.h"
 #include "results-schema/error.h"
@@ -17,6 +18,8 @@ struct Runnable {
 
   std::vector<std::string> unused_isas;
   std::map<std::string, Relinker> relinkers;  // by runner: for every worker, or for none
+  std::optional<OutsideBuild> outside;        // in place of the workers
+  bool whole_passes = false;                  // against another engine that cannot run less at a time
 
   // Throws WorkerFailure if the build has no worker for the cell's runner. A seed of 0 starts it as it was
   // built.
@@ -34,10 +37,13 @@ struct Builder {
   std::map<std::string, std::string> variants;
   Seconds timeout;
   std::function<void(const std::string&)> announce;
+  std::filesystem::path programs;  // where the lab is installed
+  std::vector<std::string> figures;
 
   [[nodiscard]] bool can_build(const Side& side) const;
-  // Throws BuildFailure, with the part of the log that shows why.
-  [[nodiscard]] Runnable build(const Side& side) const;
+  // Throws BuildFailure, with the part of the log that shows why. An outside subject is built in the variants
+  // that the cells ask for.
+  [[nodiscard]] Runnable build(const Side& side, std::span<const Cell> cells) const;
 };
 
 }  // namespace inferlab::lab

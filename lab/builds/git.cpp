@@ -2,10 +2,10 @@
 
 #include <sstream>
 
-#include "lab/hash.h"
-#include "lab/temporary.h"
 #include "results-schema/error.h"
 #include "runners/choices.h"
+#include "runners/hash.h"
+#include "runners/temporary.h"
 
 namespace inferlab::lab {
 namespace {

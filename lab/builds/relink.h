@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "lab/temporary.h"
+#include "runners/temporary.h"
 
 namespace inferlab::lab {
 

@@ -1,7 +1,10 @@
 #include "lab/builds/side.h"
 
+#include <algorithm>
+
 #include "results-schema/error.h"
 #include "runners/choices.h"
+#include "runners/runner.h"
 
 namespace inferlab::lab {
 namespace {
@@ -47,21 +50,13 @@ const Repository& repository_for(const SideResolver& resolver, const std::string
   return *resolver.repository;
 }
 
-}  // namespace
-
-Side side_of(const Build& build) {
-  if (!build.commit.empty()) return source_side("", build);
-  Side side;
-  side.label = "build " + build.binary_hash.substr(0, kShortHash);
-  return side;
-}
-
-Side SideResolver::side(const std::string& argument) const {
-  const auto [name, chosen_variant] = split_variant(*this, argument);
+Side locate(const SideResolver& resolver, const std::string& argument) {
+  const Repository* repository = resolver.repository;
+  const auto [name, chosen_variant] = split_variant(resolver, argument);
   Build source;
   source.variant = chosen_variant;
   if (name == kWorktree) {
-    source.commit = repository_for(*this, name).commit("HEAD");
+    source.commit = repository_for(resolver, name).commit("HEAD");
     if (const std::string tree = repository->snapshot(); tree != repository->find_tree(source.commit)) {
       source.dirty_tree = tree;
     }
@@ -74,8 +69,9 @@ Side SideResolver::side(const std::string& argument) const {
       other.path = std::filesystem::absolute(name);
       return other;
     }
-    const auto runs = store != nullptr && name.size() >= kShortRun ? store->runs_starting_with(name)
-                                                                   : std::vector<std::string>{};
+    const auto runs = resolver.store != nullptr && name.size() >= kShortRun
+                          ? resolver.store->runs_starting_with(name)
+                          : std::vector<std::string>{};
     if (runs.size() > 1) throw Error("{} stored runs start with {}; give more of the id", runs.size(), name);
     if (!runs.empty()) {
       other.run = runs.front();
@@ -83,12 +79,59 @@ Side SideResolver::side(const std::string& argument) const {
       return other;
     }
   }
-  source.commit = repository_for(*this, name).commit(name);
+  source.commit = repository_for(resolver, name).commit(name);
   return source_side(name, source);
 }
 
+// What is there decides, unless a runner was named and that is not plainly wrong.
+std::string runner_at(const std::filesystem::path& path, const std::string& named) {
+  if (!named.empty() && !find_runner(named).outside) return "";
+  if (holds_own_workers(path) && (named.empty() || !find_runner(named).outside->recognises(path))) return "";
+  const auto found = std::ranges::find_if(runners(), [&](const Runner& runner) {
+    return named.empty() && runner.outside && !runner.takes_command_lines() &&
+           runner.outside->recognises(path);
+  });
+  return found == runners().end() ? named : found->name;
+}
+
+}  // namespace
+
+bool holds_own_workers(const std::filesystem::path& path) {
+  const std::string name = path.filename();
+  if (!std::filesystem::is_directory(path))
+    return name == "lab" || name == "lab-engine" || name.starts_with("lab-worker-");
+  return std::ranges::any_of(own_runners(), [&](const Runner& runner) {
+    return std::filesystem::exists(path / runner.program()) ||
+           std::filesystem::exists(path / "bin" / runner.program());
+  });
+}
+
+Side side_of(const Build& build) {
+  if (!build.commit.empty()) return source_side("", build);
+  Side side;
+  side.label = "build " + build.binary_hash.substr(0, kShortHash);
+  return side;
+}
+
+Side SideResolver::side(const std::string& argument, bool is_head) const {
+  const std::string& named = runners[is_head ? 1 : 0];
+  Side side;
+  if (!named.empty() && find_runner(named).takes_command_lines()) {
+    if (argument.find_first_not_of(" \t\n") == std::string::npos) throw Error("a command line is empty");
+    side.label = side.argument = side.command = argument;
+  } else {
+    side = locate(*this, argument);
+  }
+  side.runner = !side.path.empty()                             ? runner_at(side.path, named)
+                : !named.empty() && find_runner(named).outside ? named
+                                                               : "";
+  return side;
+}
+
 std::pair<Side, Side> SideResolver::sides(const std::vector<std::string>& arguments) const {
-  if (arguments.size() == 2) return {side(arguments[0]), side(arguments[1])};
+  if (arguments.size() == 2) return {side(arguments[0], false), side(arguments[1])};
+  if (!runners[1].empty() && find_runner(runners[1]).takes_command_lines())
+    throw Error("give two command lines, each in quotes");
   const std::string& range = arguments.at(0);
   const size_t dots = range.find("..");
   const auto or_head = [](const std::string& name) { return name.empty() ? "HEAD" : name; };
@@ -98,7 +141,7 @@ std::pair<Side, Side> SideResolver::sides(const std::vector<std::string>& argume
           ? std::string(kWorktree)
           : or_head(range.substr(dots + (range.substr(dots).starts_with("...") ? 3 : 2)));
   const auto [base_name, base_variant] = split_variant(*this, or_head(range.substr(0, dots)));
-  const Side target = side(or_head(range.substr(0, dots)));
+  const Side target = side(or_head(range.substr(0, dots)), false);
   const Side head = side(head_name);
   if (target.commit.empty() || !target.dirty_tree.empty() || head.commit.empty()) {
     throw Error("\"{}\" is not a range of commits; give two arguments to compare anything else", range);
@@ -107,7 +150,9 @@ std::pair<Side, Side> SideResolver::sides(const std::vector<std::string>& argume
   base.variant = base_variant;
   const std::string head_revision = split_variant(*this, head_name).first;
   base.commit = repository->merge_base(base_name, head_revision == kWorktree ? "HEAD" : head_revision);
-  return {source_side(base.commit == target.commit ? base_name : "merge base with " + base_name, base), head};
+  Side start = source_side(base.commit == target.commit ? base_name : "merge base with " + base_name, base);
+  start.runner = target.runner;
+  return {start, head};
 }
 
 }  // namespace inferlab::lab

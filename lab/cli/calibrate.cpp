@@ -31,14 +31,16 @@ int calibrate_command(const Options& options) {
     const double planted = text == "0" || text == "0%" ? 0 : parse_threshold(text);
     all.push_back({planted, planted > 0 ? planted : workspace.config().threshold});
   }
-  const std::vector<Cell> cells = workspace.cells();
   const Side side = workspace.subject();
+  const std::vector<Cell> cells = workspace.cells({&side});
   if (options.dry_run) {
     workspace.print_cells(cells);
     return 0;
   }
   workspace.prepare(cells);
-  const Contender build = workspace.enter(workspace.builder().build(side));
+  const Runnable& runnable = workspace.built(side, cells);
+  for (const std::string& note : workspace.agree({&side})) workspace.say(note);
+  const Contender build = workspace.enter(runnable);
   workspace.make_references(cells, {&build});
   const std::map<Cell, double> least = least_slowdowns(workspace, build, cells);
 

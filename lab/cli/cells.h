@@ -6,8 +6,16 @@
 
 namespace inferlab::lab {
 
-// With -m or --kernel, the flags make a matrix. Otherwise they replace axes of the configured one.
-std::vector<Cell> choose_cells(const Options& options, const Config& config, RunnerContext& context);
+// The runners that --runner or the matrix names for the base and the head; empty where they leave it open.
+std::array<std::string, 2> named_runners(const Options& options, const Config& config);
+
+// With -m or --kernel, the flags make a matrix. Otherwise they replace axes of the configured one. `runner`
+// is empty for this project's own.
+std::vector<Cell> matrix_cells(const Options& options, const Config& config, const std::string& runner,
+                               RunnerContext& context);
+
+// Those that pass --only and --runner. Throws if a pattern matches none.
+std::vector<Cell> pick_cells(const Options& options, std::vector<Cell> cells);
 
 // Whether a cell passes --only and --runner.
 bool is_chosen(const Options& options, const Cell& cell);

@@ -1,10 +1,6 @@
 // The lab as users run it. Scratch repositories "build" a worker script that reports made-up times, so no
 // verdict here depends on a clock.
-#include <fmt/format.h>
-#include <nlohmann/json.hpp>
-
-#include "ci/testing.h"
-#include "runners/protocol/process.h"
+#include "lab/cli/testing.h"
 
 namespace inferlab::lab {
 namespace {
@@ -29,7 +25,7 @@ esac; done
                      seconds, kernel, output);
 }
 
-class Cli : public testing::Test {
+class Cli : public LabTest {
  protected:
   Cli() {
     folder_.write("repo/lab.toml", R"(
@@ -46,33 +42,12 @@ class Cli : public testing::Test {
     shell("git checkout -qb pr");
   }
 
-  Finished shell(const std::string& command) {
-    return run_to_end({{"sh", "-c", command},
-                       {{"PATH", std::string(INFERLAB_BIN ":/usr/local/bin:/usr/bin:/bin")},
-                        {"LAB_CACHE", folder_ / "cache"},
-                        {"LAB_LOCK", folder_ / "lock"},
-                        {"GIT_CONFIG_GLOBAL", "/dev/null"}},
-                       folder_ / "repo"});
-  }
-
   void commit(const std::string& worker) {
     folder_.write("repo/worker", worker);
     ASSERT_TRUE(shell("git add . && git commit -qm change").ok);
   }
 
-  // "EXIT CODE: standard output, then the error if there was one"
-  std::string lab(const std::string& arguments) {
-    const Finished result = shell("lab " + arguments + " --quiet");
-    return fmt::format("{}: {}{}", result.ending.substr(result.ending.rfind(' ') + 1), result.out,
-                       result.err);
-  }
-
-  json lab_json(const std::string& arguments) {
-    return json::parse(shell("lab " + arguments + " --format json").out);
-  }
   size_t builds() { return contents(folder_ / "cache/count").size(); }
-
-  TempFolder folder_;
 };
 
 TEST_F(Cli, GateBlocksASlowerRouteAndNamesIt) {

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "lab/cli/cells.h"
-#include "lab/cli/workspace.h"
+#include "lab/cli/files.h"
 #include "lab/stats/waiver.h"
 #include "results-schema/error.h"
 
@@ -56,27 +56,28 @@ class Comparer {
  public:
   explicit Comparer(const Options& options) : options_(&options), workspace_(options) {
     std::ranges::transform(options.waivers, std::back_inserter(waivers_), parse_waiver);
-    std::tie(base_, head_) = workspace_.resolver().sides(options.sides);
   }
 
   int run(bool gate) {
+    if (names_result_files(*options_, workspace_))
+      return conclude(compare_files(*options_, workspace_), gate, false);
+    std::tie(base_, head_) = workspace_.resolver().sides(options_->sides);
     // A stored run fixes the cells, and cannot be measured again.
     const bool measuring = !options_->stored && base_.run.empty() && head_.run.empty();
     const bool named =
         !options_->matrix_file.empty() || options_->axes.size() > options_->axes.count("runner");
     const std::vector<Cell> cells =
-        measuring || named || options_->dry_run ? workspace_.cells() : std::vector<Cell>{};
+        measuring || named || options_->dry_run ? workspace_.cells({&base_, &head_}) : std::vector<Cell>{};
     if (options_->dry_run) {
       workspace_.print_cells(cells);
       return 0;
     }
     Report report;
-    report.kind = gate ? Report::Kind::gate : Report::Kind::compare;
+
     report.base = base_.label;
     report.head = head_.label;
     report.again = workspace_.again(base_, head_);
-    report.threshold = workspace_.config().threshold;
-    if (measuring) report.hosts.push_back(measure_here(cells));
+    if (measuring) measure_here(cells, report);
     if (!options_->fresh) {
       add_stored_hosts(measuring, named ? std::set(cells.begin(), cells.end()) : std::set<Cell>{}, report);
     }
@@ -87,11 +88,18 @@ class Comparer {
       report.notes.emplace_back("the base and the head are the same");
     }
 
-    if (layout_matters(report)) {
+    if (measuring && layout_matters(report)) {
       report.notes.emplace_back(
           "the verdict is about these two binaries, which cannot be relinked; link order alone can move a "
           "build by about 0.5%");
     }
+    return conclude(std::move(report), gate, measuring);
+  }
+
+ private:
+  int conclude(Report report, bool gate, bool measuring) {
+    report.kind = gate ? Report::Kind::gate : Report::Kind::compare;
+    report.threshold = workspace_.config().threshold;
     for (const Waiver& waiver : waivers_) {
       for (HostReport& host : report.hosts) apply(waiver, host.comparison);
       report.notes.push_back(fmt::format(
@@ -111,27 +119,26 @@ class Comparer {
     return gate && verdict == Verdict::inconclusive ? 3 : 0;
   }
 
- private:
-  const Runnable& built(const Side& side) {
-    if (!built_.contains(&side)) built_.emplace(&side, workspace_.builder().build(side));
-    return built_.at(&side);
-  }
-
   // A fixed order of functions matters where the threshold is tight, and where nothing is known of the
   // source.
-  [[nodiscard]] bool layout_matters(const Report& report) const {
-    const bool fixed =
-        std::ranges::any_of(built_, [](const auto& side) { return side.second.relinkers.empty(); });
-    return fixed &&
+  [[nodiscard]] bool layout_matters(const Report& report) {
+    const bool fixed = workspace_.built(base_).relinkers.empty() || workspace_.built(head_).relinkers.empty();
+    return fixed && base_.command.empty() && base_.runner == head_.runner &&
            (!base_.path.empty() || !head_.path.empty() ||
             std::ranges::min(report.hosts.front().comparison.cells, {}, &CellResult::threshold).threshold <
                 0.03);
   }
 
-  HostReport measure_here(std::span<const Cell> cells) {
+  void measure_here(std::span<const Cell> cells, Report& report) {
     workspace_.prepare(cells);
-    const Runnable& base = built(base_);
-    const Runnable& head = built(head_);
+    const Runnable& base = workspace_.built(base_, cells);
+    const Runnable& head = workspace_.built(head_, cells);
+    report.notes = workspace_.agree({&base_, &head_});
+    for (const Side* side : {&base_, &head_}) {
+      if (side->runner.empty() || (side == &head_ && head_.label == base_.label)) continue;
+      std::ranges::move(unused_isa_findings(side->label, workspace_.built(*side).unused_isas),
+                        std::back_inserter(report.findings));
+    }
     // Of the base alone: a head that lost a required ISA has missing cells, which block.
     workspace_.check_requirements(base);
     Pairing here(workspace_, workspace_.host(), {base.build, ""}, {head.build, ""}, options_->fresh);
@@ -145,21 +152,23 @@ class Comparer {
       return elsewhere[round.run];
     });
     // Only of its own builds does the lab know everything that they can load.
-    here.question.same_binary &= !options_->fresh && base_.path.empty() && head_.path.empty();
+    here.question.same_binary &= !options_->fresh && !base_.commit.empty() && !head_.commit.empty();
     here.question.repeats = nullptr;
     const Contender first = workspace_.enter(base);
     const Contender second = workspace_.enter(head);
     if (!here.question.same_binary) workspace_.make_references(cells, {&first, &second});
     workspace_.compare(first, second, cells, cells, here.question, here.rounds);
     workspace_.finish();
-    return here.report(workspace_, cells);
+    report.hosts.push_back(here.report(workspace_, cells));
   }
 
   // Each host shows the cells that it has, unless the command line named some.
   void add_stored_hosts(bool measured_here, const std::set<Cell>& named, Report& report) {
     if (workspace_.store() == nullptr) return;
     // A program's identity is its hash, which takes a look at it.
-    const auto identify = [&](const Side& side) { return side.path.empty() ? "" : built(side).build.id; };
+    const auto identify = [&](const Side& side) {
+      return side.path.empty() ? "" : workspace_.built(side).build.id;
+    };
     const std::string base_program = identify(base_);
     const std::string head_program = identify(head_);
     for (const Host& host : workspace_.store()->hosts()) {
@@ -183,7 +192,7 @@ class Comparer {
   const Options* options_;
   Workspace workspace_;
   Side base_, head_;
-  std::map<const Side*, Runnable> built_;
+
   std::vector<Waiver> waivers_;
 };
 

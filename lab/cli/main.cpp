@@ -2,8 +2,10 @@
 #include <fmt/format.h>
 
 #include "lab/cli/options.h"
+#include "lab/report/report.h"
 #include "lab/report/text.h"
 #include "runners/choices.h"
+#include "runners/llama-cpp/settings.h"
 
 namespace inferlab::lab {
 namespace {
@@ -11,7 +13,11 @@ namespace {
 constexpr int kBadInput = 2;
 
 void add_format(CLI::App& command, Options& o) {
-  command.add_option("-o,--format", o.format, "term, md, json or junit")->capture_default_str();
+  command.add_option("-o,--format", o.format, "term, md, json, csv or junit")->capture_default_str();
+}
+
+void add_store(CLI::App& command, Options& o) {
+  command.add_option("--db", o.db, "The store (default .lab/results.db)")->type_name("FILE");
 }
 
 void add_axis(CLI::App& command, Options& o, const std::string& flags, const std::string& help) {
@@ -37,13 +43,23 @@ void add_common(CLI::App& command, Options& o) {
   add_axis(command, o, "--type", "Weight types, such as q4_k_m");
   add_axis(command, o, "--isa", "Instruction sets, such as avx2 or scalar");
   add_axis(command, o, "--backend", "Back ends");
-  add_axis(command, o, "--runner", "Only the cells of these runners: engine, kernels");
+  add_axis(command, o, "--runner",
+           "engine, kernels, llama-cpp, gbench, command or worker; two name the base's and the head's");
+  for (const LlamaSetting& setting : kLlamaSettings) {
+    add_axis(command, o, std::string(setting.long_flag),
+             fmt::format("For llama.cpp, also {}: {}", setting.short_flag, setting.help));
+  }
+  command
+      .add_option("--figure", o.figures,
+                  "For commands: 'NAME UNIT=EXPRESSION' takes a number from the output")
+      ->allow_extra_args(false)
+      ->group("Cells");
   command.add_option("--only", o.only, "Only the cells whose id matches; may be repeated")
       ->allow_extra_args(false)
       ->type_name("PATTERN")
       ->group("Cells");
   add_format(command, o);
-  command.add_option("--db", o.db, "The store (default .lab/results.db)")->type_name("FILE");
+  add_store(command, o);
   command
       .add_option("--threshold", o.thresholds,
                   "The slowdown to catch (default 5%), or PATTERN=2% for some cells; may be repeated")
@@ -68,7 +84,8 @@ CLI::Option* add_matrix(CLI::App& command, Options& o) {
 void add_comparison(CLI::App& command, Options& o) {
   command
       .add_option("sides", o.sides,
-                  "BASE..HEAD, or BASE alone for uncommitted work, or two revisions, builds or runs")
+                  "BASE..HEAD, or BASE alone for uncommitted work; two revisions, builds, runs, commands or "
+                  "result files; or one file with both sides")
       ->expected(1, 2)
       ->required();
   add_matrix(command, o);
@@ -110,6 +127,42 @@ void add_init(CLI::App& command, Options& o) {
       ->type_name("LIST");
   command.add_option("--setup", o.setup, "A shell command that installs the lab on a runner");
   command.add_flag("--force", o.force, "Replace pipeline files that differ; lab.toml is always kept");
+}
+
+void add_import(CLI::App& command, Options& o) {
+  command.add_option("files", o.files, "Output of other tools, as saved or pasted; - is standard input")
+      ->required();
+  command.add_option("--host", o.host, "The machine that they ran on (default: the CPU that they name)");
+  command.add_option("--commit", o.commit, "The commit that was measured, where a file does not say");
+  command.add_flag("--dry-run", o.dry_run, "List the results, and store nothing");
+  command.add_flag("-q,--quiet", o.quiet, "No warnings on standard error; the report has them too");
+  add_format(command, o);
+  add_store(command, o);
+}
+
+void add_export(CLI::App& command, Options& o) {
+  command.add_option("sides", o.sides,
+                     "Revisions, builds or runs (default: all, or for Google Benchmark the latest)");
+  command
+      .add_option("-o,--format", o.format,
+                  "llama-bench-json, llama-bench-sql, gbench-json, gbench-csv or csv")
+      ->required();
+  command.add_option("--only", o.only, "Only the cells whose id matches; may be repeated")
+      ->allow_extra_args(false)
+      ->type_name("PATTERN");
+  command.add_option("--host", o.host, "Only this host's results");
+  command.add_flag("-q,--quiet", o.quiet, "No word of the cells that the format cannot hold");
+  add_store(command, o);
+}
+
+// Backwards, as CLI11 takes them. It has no short flags of several letters, as llama-bench does.
+std::vector<std::string> arguments(int argc, char** argv) {
+  std::vector<std::string> words;
+  for (int i = argc - 1; i > 0; --i) {
+    const auto* setting = std::ranges::find(kLlamaSettings, argv[i], &LlamaSetting::short_flag);
+    words.emplace_back(setting != kLlamaSettings.end() ? setting->long_flag : argv[i]);
+  }
+  return words;
 }
 
 // CLI11 says only that a word was not expected.
@@ -154,8 +207,12 @@ int run(int argc, char** argv) {
   add_calibration(*calibrate, o);
   CLI::App* init = app.add_subcommand("init", "Write a lab.toml, and a pipeline that gates pull requests");
   add_init(*init, o);
+  CLI::App* importing = app.add_subcommand("import", "Store the results that other tools printed");
+  add_import(*importing, o);
+  CLI::App* exporting = app.add_subcommand("export", "Print stored results in another tool's format");
+  add_export(*exporting, o);
   try {
-    app.parse(argc, argv);
+    app.parse(arguments(argc, argv));
   } catch (const CLI::ExtrasError&) {
     throw Error("{}", unexpected_word(app));
   } catch (const CLI::ParseError& error) {
@@ -166,10 +223,13 @@ int run(int argc, char** argv) {
     fmt::print(stderr, "{}", app.help());
     return kBadInput;
   }
+  if (!exporting->parsed()) find_output_format(o.format);
   const int code = host->parsed()        ? host_command(o)
                    : measure->parsed()   ? run_command(o)
                    : calibrate->parsed() ? calibrate_command(o)
                    : init->parsed()      ? init_command(o)
+                   : importing->parsed() ? import_command(o)
+                   : exporting->parsed() ? export_command(o)
                                          : compare_command(o, gate->parsed());
   if (std::fflush(stdout) != 0) throw Error("cannot write the report: {}", std::strerror(errno));
   return code;

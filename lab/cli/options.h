@@ -17,6 +17,7 @@ struct Options {
   std::map<std::string, std::vector<std::string>> axes;  // by long flag, without the dashes
   std::vector<std::string> only;
   std::vector<std::string> thresholds;  // "5%", or "PATTERN=5%"
+  std::vector<std::string> figures;
   std::string budget;
   std::string timeout;
   std::string variant = "default";
@@ -37,6 +38,11 @@ struct Options {
   bool stored = false;
   bool fresh = false;
 
+  // lab import and lab export
+  std::vector<std::string> files;
+  std::string host;
+  std::string commit;
+
   // lab init
   std::string ci;
   std::vector<std::string> labels{"self-hosted"};
@@ -49,6 +55,8 @@ int host_command(const Options& options);
 int init_command(const Options& options);
 int calibrate_command(const Options& options);
 int run_command(const Options& options);
+int import_command(const Options& options);
+int export_command(const Options& options);
 int compare_command(const Options& options, bool gate);
 
 }  // namespace inferlab::lab

@@ -35,12 +35,7 @@ void find_drift(const Question& question, Report& report) {
 
 std::vector<Finding> find_problems(Workspace& workspace, const Runnable& build, const Comparison& comparison,
                                    Seconds budget) {
-  std::vector<Finding> findings;
-  findings.reserve(build.unused_isas.size());
-  for (const std::string& isa : build.unused_isas) {
-    findings.push_back(
-        {"unused-isa", fmt::format("this host has {}, and the build has no kernels for it", isa)});
-  }
+  std::vector<Finding> findings = unused_isa_findings("the build", build.unused_isas);
   const std::vector<Suspicion> suspects = suspicions(comparison.cells, workspace.isas(), workspace.host());
   std::vector<Round> rounds;
   Scheduler scheduler(workspace.bench(budget), rounds);
@@ -57,10 +52,12 @@ class Measurer {
   explicit Measurer(const Options& options)
       : options_(&options),
         workspace_(options),
-        cells_(workspace_.cells()),
         side_(workspace_.subject()),
+        cells_(workspace_.cells({&side_})),
         question_(workspace_.question(workspace_.host())) {
-    if (!options.baseline.empty()) baseline_ = {workspace_.resolver().side(options.baseline), {}};
+    if (!options.baseline.empty()) baseline_ = {workspace_.resolver().side(options.baseline, false), {}};
+    if (baseline_ && baseline_->side.run.empty() && baseline_->side.runner != side_.runner)
+      throw Error("to hold one engine against another, use lab compare");
     question_.head = [this](const Round& round, const Arm& arm) {
       return round.run == workspace_.run_id() && &arm == &round.arms.back();
     };
@@ -69,7 +66,8 @@ class Measurer {
   void run() {
     if (options_->dry_run) return workspace_.print_cells(cells_);
     workspace_.prepare(cells_);
-    const Runnable head = workspace_.builder().build(side_);
+    const Runnable& head = workspace_.built(side_, cells_);
+    report_.notes = workspace_.agree({&side_});
     workspace_.check_requirements(head);
     load_baseline(head.build);
 
@@ -78,7 +76,7 @@ class Measurer {
     workspace_.make_references(cells_, {&contender});
     Scheduler(workspace_.bench(options_->budget.empty() ? Seconds::max() : budget), rounds_)
         .measure(contender, cells_, options_->rounds);
-    if (baseline_ && workspace_.builder().can_build(baseline_->side)) confirm(*baseline_, contender);
+    if (baseline_ && workspace_.builder().can_build(baseline_->side)) confirm(*baseline_);
     Comparison comparison = judge(rounds_, cells_, question_);
     report_.findings = find_problems(workspace_, head, comparison, budget);
     workspace_.finish();
@@ -94,6 +92,7 @@ class Measurer {
       }
     } else {
       baseline_ = default_baseline(workspace_, head, cells_);
+      if (baseline_) baseline_->side.runner = side_.runner;
     }
     if (!baseline_) return;
     if (baseline_->build) base_builds_.insert(baseline_->build->id);
@@ -106,13 +105,15 @@ class Measurer {
     };
   }
 
-  void confirm(Baseline& baseline, const Contender& head) {
+  void confirm(Baseline& baseline) {
     report_.again = workspace_.again(baseline.side, side_);
     const bool named = !options_->baseline.empty();
     const std::vector<Cell> open = to_confirm(judge(rounds_, cells_, question_), named);
     if (open.empty()) return;
     try {
-      const Runnable built = workspace_.builder().build(baseline.side);
+      const Runnable& built = workspace_.built(baseline.side, cells_);
+      report_.notes = workspace_.agree({&baseline.side, &side_});
+      const Contender head = workspace_.enter(workspace_.built(side_));
       base_builds_.insert(baseline.build.emplace(built.build).id);
       const Contender base = workspace_.enter(built);
       workspace_.make_references(open, {&base, &head});
@@ -143,8 +144,8 @@ class Measurer {
 
   const Options* options_;
   Workspace workspace_;
-  std::vector<Cell> cells_;
   Side side_;
+  std::vector<Cell> cells_;
   Question question_;
   std::optional<Baseline> baseline_;
   std::set<std::string> base_builds_;  // the stored one, and the same source built again

@@ -11,6 +11,7 @@
 #include "lab/measure/check.h"
 #include "lab/report/text.h"
 #include "runners/choices.h"
+#include "runners/crossing.h"
 
 namespace inferlab::lab {
 namespace {
@@ -27,13 +28,24 @@ fs::path cache_folder() {
   throw Error("there is nowhere to keep builds and models; set LAB_CACHE to a folder");
 }
 
+Contender contender_of(const Runnable& runnable, Seconds timeout) {
+  return {runnable.build.id,
+          [own = runnable, timeout](const Cell& cell, uint32_t link_seed) mutable {
+            return own.start(cell, link_seed, timeout);
+          },
+          runnable.build.binary_hash,
+          !runnable.relinkers.empty(),
+          1,
+          runnable.outside.has_value()};
+}
+
 }  // namespace
 
 fs::path program_folder() { return fs::read_symlink("/proc/self/exe").parent_path(); }
 
 Workspace::Workspace(const Options& options)
     : options_(&options),
-      format_(&find_output_format(options.format)),
+
       progress_(options.quiet),
       cache_(cache_folder()),
       repository_(Repository::find(fs::current_path(), cache_ / "git", no_repository_)),
@@ -53,13 +65,16 @@ Workspace::Workspace(const Options& options)
   if (!options.budget.empty()) config_.budget = parse_duration(options.budget);
   if (!options.timeout.empty()) config_.timeout = parse_duration(options.timeout);
   context_.models = config_.models;
+  installed_.label = "the installed engine";
+  installed_.path = installed_.argument = program_folder();
 
   store_path_ = options.db.empty() ? (root / ".lab/results.db").lexically_normal() : fs::path(options.db);
   if (fs::exists(store_path_)) store_.emplace(store_path_);
 }
 
 SideResolver Workspace::resolver() const {
-  return {repository(), no_repository_, store(), keys(config_.variants), options_->variant};
+  return {repository(),           no_repository_,    store(),
+          keys(config_.variants), options_->variant, named_runners(*options_, config_)};
 }
 
 Side Workspace::subject() const {
@@ -68,21 +83,64 @@ Side Workspace::subject() const {
     if (!side.run.empty()) throw Error("--build needs something to run, not a stored run");
     return side;
   }
-  if (repository_ && has_own_config_ && repository_->find_commit("HEAD")) {
+  const std::string named = resolver().runners[1];
+  const bool outside = !named.empty() && find_runner(named).outside;
+  if (repository_ && has_own_config_ && repository_->find_commit("HEAD") &&
+      !(outside && find_runner(named).takes_command_lines())) {
     return resolver().side(std::string(kWorktree));
   }
+  if (outside) throw Error("say with --build what the {} runner is to measure", named);
   if (options_->variant != "default") throw Error("--variant needs a repository with a lab.toml, or --build");
-  Side installed = resolver().side(program_folder());
-  installed.label = "the installed engine";
-  return installed;
+  return installed_;
 }
 
 Builder Workspace::builder() {
-  return {cache_, repository(), config_.variants, config_.timeout,
-          [this](const std::string& line) { progress_.say(line); }};
+  return {cache_,
+          repository(),
+          config_.variants,
+          config_.timeout,
+          [this](const std::string& line) { progress_.say(line); },
+          program_folder(),
+          options_->figures};
 }
 
-std::vector<Cell> Workspace::cells() {
+Runnable& Workspace::built(const Side& side, std::span<const Cell> cells) {
+  take_turn();
+  if (!built_.contains(side)) built_.emplace(side, builder().build(side, cells));
+  return built_.at(side);
+}
+
+std::vector<std::string> Workspace::agree(std::initializer_list<const Side*> sides) {
+  std::vector<std::string> notes;
+  std::vector<OutsideBuild*> outside;
+  bool invoked = false;
+  for (const Side* side : sides) {
+    std::optional<OutsideBuild>& build = built(*side).outside;
+    if (!build) continue;
+    outside.push_back(&*build);
+    for (const auto& [variant, ways] : build->ways) {
+      invoked |= !ways.resident;
+      if (ways.obstacle.empty() || (!notes.empty() && *side == **sides.begin())) continue;
+      notes.push_back(
+          fmt::format("no resident worker can be made for {}: {}. Whole invocations of llama-bench were "
+                      "paired instead, which is slower and checks no output",
+                      side->label, ways.obstacle));
+    }
+  }
+  for (const Side* side : sides) built(*side).whole_passes = invoked;
+  for (OutsideBuild* build : outside) {
+    build->invoked = invoked;
+    if (invoked &&
+        std::ranges::any_of(build->ways, [](const auto& entry) { return !entry.second.invoked; })) {
+      throw Error("{}, but the other side has no llama-bench",
+                  notes.front().substr(0, notes.front().rfind(" instead")));
+    }
+  }
+  if (outside.size() == 2) check_apart(*outside[0], *outside[1]);
+  return notes;
+}
+
+std::vector<Cell> Workspace::cells(std::initializer_list<const Side*> sides) {
   for (const auto& [axis, values] : config_.required) {
     const Generator::Names& names = context_.generator.names();
     const std::vector<std::string>& choices = axis == "isa" ? names.isas : names.backends;
@@ -92,15 +150,38 @@ std::vector<Cell> Workspace::cells() {
       }
     }
   }
-  return choose_cells(*options_, config_, context_);
+  std::set<std::string> used;
+  for (const Side* side : sides) used.insert(side->runner);
+  const std::string runner = *used.rbegin();
+  if (used.size() > 1 && (!used.contains("") || find_runner(runner).lists_its_cells())) {
+    throw Error("a subject of the {} runner cannot be compared with one of {}", runner,
+                used.contains("") ? "this project's" : *used.begin());
+  }
+  if (!options_->figures.empty() && runner != "command") throw Error("--figure needs --runner command");
+  std::vector<Cell> cells = matrix_cells(*options_, config_, runner, context_);
+  for (Cell& cell : cells) cell.set(kAgainst, used.size() > 1 ? "engine" : "");
+  std::set<Cell> listed;
+  for (const Side* side : sides) {
+    if (runner.empty() || !find_runner(runner).lists_its_cells() || !side->run.empty()) continue;
+    std::ranges::copy_if(built(*side).outside->cells, std::back_inserter(cells),
+                         [&](const Cell& cell) { return listed.insert(cell).second; });
+    if (cells.empty()) throw Error("{} lists nothing to measure", side->label);
+  }
+  return pick_cells(*options_, std::move(cells));
+}
+
+void Workspace::take_turn() {
+  if (lock_) return;
+  lock_.emplace([&] { progress_.say("waiting for another lab on this host to finish"); });
+  if (!store_ && fs::exists(store_path_)) store_.emplace(store_path_);  // that lab may have made it
 }
 
 void Workspace::prepare(std::span<const Cell> cells) {
-  lock_.emplace([&] { progress_.say("waiting for another lab on this host to finish"); });
-  if (!store_ && fs::exists(store_path_)) store_.emplace(store_path_);  // that lab may have made it
+  take_turn();
   for (const Cell& cell : cells) {
-    progress_.update("preparing the input of " + cell.id(), {});
-    inputs_[cell] = find_runner(cell["runner"]).input(cell, context_);
+    const Runner& runner = find_runner(cell["runner"]);
+    if (runner.input != nullptr) progress_.update("preparing the input of " + cell.id(), {});
+    inputs_[cell] = runner.input != nullptr ? runner.input(cell, context_) : Input{};
   }
 }
 
@@ -130,22 +211,26 @@ void Workspace::check_requirements(const Comparison& comparison) const {
 
 Contender Workspace::enter(const Runnable& runnable) {
   unstored_builds_[runnable.build.id] = runnable.build;
-  return {runnable.build.id,
-          [own = runnable, timeout = config_.timeout](const Cell& cell, uint32_t link_seed) mutable {
-            return own.start(cell, link_seed, timeout);
-          },
-          runnable.build.binary_hash, !runnable.relinkers.empty()};
+  return contender_of(runnable, config_.timeout);
 }
 
 void Workspace::make_references(std::span<const Cell> cells,
                                 std::initializer_list<const Contender*> trusted) {
   References references(cache_ / "references");
   for (const Cell& cell : cells) {
+    const Runner& runner = find_runner(cell["runner"]);
+    if (runner.lists_its_cells()) continue;
     progress_.update("computing the reference for " + cell.id(), {});
     Input& input = inputs_.at(cell);
-    input.reference.clear();
+    input.reference = runner.outside
+                          ? references.find_or_make(contender_of(built(installed_), config_.timeout),
+                                                    on_scalar_kernels(cell), input)
+                          : "";
+    input.reference_is_base = runner.outside && input.reference.empty();
     for (const Contender* build : trusted) {
-      if (input.reference.empty()) input.reference = references.find_or_make(*build, cell, input);
+      if (input.reference.empty())
+        input.reference =
+            references.find_or_make(*build, runner.outside ? cell : on_scalar_kernels(cell), input);
     }
   }
 }
@@ -172,15 +257,23 @@ Bench Workspace::bench(Seconds budget) {
 void Workspace::compare(const Contender& base, const Contender& head, std::span<const Cell> chosen,
                         std::span<const Cell> all, const Question& question, std::vector<Round>& rounds) {
   Scheduler(bench(config_.budget), rounds).compare(base, head, chosen, all, question);
-  Scheduler(bench(config_.budget / 4), rounds).diagnose(base, head, chosen, all, question);
+  if (base.sampled == head.sampled)
+    Scheduler(bench(config_.budget / 4), rounds).diagnose(base, head, chosen, all, question);
 }
 
-void Workspace::keep(const Round& round) {
+Store& Workspace::writable_store() {
   if (!store_) {
     if (store_path_.has_parent_path()) fs::create_directories(store_path_.parent_path());
     if (options_->db.empty()) std::ofstream(store_path_.parent_path() / ".gitignore") << "*\n";
     store_.emplace(store_path_);
   }
+  return *store_;
+}
+
+size_t Workspace::keep(const Batch& batch) { return writable_store().add(batch); }
+
+void Workspace::keep(const Round& round) {
+  writable_store();
   try {
     if (!std::exchange(run_stored_, true)) {
       store_->add(host_);
@@ -228,10 +321,10 @@ void Workspace::finish() {
 void Workspace::print(const Report& report) {
   progress_.clear();
   const Style style{isatty(STDOUT_FILENO) != 0 && std::getenv("NO_COLOR") == nullptr, options_->verbose};
-  fmt::print("{}", format_->report(report, style));
+  fmt::print("{}", format().report(report, style));
 }
 
-void Workspace::print_cells(std::span<const Cell> cells) const { fmt::print("{}", format_->cells(cells)); }
+void Workspace::print_cells(std::span<const Cell> cells) const { fmt::print("{}", format().cells(cells)); }
 
 std::string Workspace::again(const Side& base, const Side& head) const {
   if (base.argument.empty() || head.argument.empty() || !base.run.empty() || !head.run.empty()) return "";

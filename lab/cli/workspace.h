@@ -25,13 +25,18 @@ class Workspace {
   [[nodiscard]] const Host& host() const { return host_; }
   [[nodiscard]] const Config& config() const { return config_; }
   [[nodiscard]] const Repository* repository() const { return repository_ ? &*repository_ : nullptr; }
-  [[nodiscard]] const OutputFormat& format() const { return *format_; }
+  [[nodiscard]] const OutputFormat& format() const { return find_output_format(options_->format); }
   [[nodiscard]] const Store* store() const { return store_ ? &*store_ : nullptr; }
   [[nodiscard]] SideResolver resolver() const;
   // What `run` and `calibrate` measure.
   [[nodiscard]] Side subject() const;
   [[nodiscard]] Builder builder();
-  [[nodiscard]] std::vector<Cell> cells();
+  // A subject that lists its own cells is built for this.
+  [[nodiscard]] std::vector<Cell> cells(std::initializer_list<const Side*> sides);
+  // Each side is built once, under the host's lock.
+  Runnable& built(const Side& side, std::span<const Cell> cells = {});
+  // Settles how the built sides are run, alike, and says what a reader should know of that.
+  std::vector<std::string> agree(std::initializer_list<const Side*> sides);
   [[nodiscard]] const std::vector<std::string>& isas() { return context_.generator.names().isas; }
   [[nodiscard]] const std::string& run_id() const { return run_.id; }
 
@@ -42,7 +47,8 @@ class Workspace {
   void check_requirements(const Comparison& comparison) const;
 
   Contender enter(const Runnable& runnable);
-  // The right outputs come from the scalar kernels of the first of these builds that can run the cell.
+  // The right outputs come from the scalar kernels of the first of these builds that can run the cell. For a
+  // peer they are the installed engine's, or if that cannot run the model, the peer's own output stands in.
   void make_references(std::span<const Cell> cells, std::initializer_list<const Contender*> trusted);
   // Its clock starts now.
   Bench bench(Seconds budget);
@@ -60,6 +66,8 @@ class Workspace {
   // A question with the threshold and the host's history filled in.
   [[nodiscard]] Question question(const Host& host) const;
 
+  // Gives the number of rounds that were new.
+  size_t keep(const Batch& batch);
   // Closes the run, if there was one.
   void finish();
   void say(const std::string& line) { progress_.say(line); }
@@ -69,10 +77,12 @@ class Workspace {
   [[nodiscard]] std::string store_path() const;
 
  private:
+  void take_turn();
+  Store& writable_store();
   void keep(const Round& round);
 
   const Options* options_;
-  const OutputFormat* format_;
+
   Progress progress_;
   std::filesystem::path cache_;
   std::string no_repository_;
@@ -84,6 +94,8 @@ class Workspace {
   std::optional<Store> store_;
   Host host_;
   std::optional<HostLock> lock_;
+  std::map<Side, Runnable> built_;
+  Side installed_;
   std::map<Cell, Input> inputs_;
   std::map<std::string, Build> unstored_builds_;
   Run run_;

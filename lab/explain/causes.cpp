@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "lab/stats/phases.h"
+#include "runners/crossing.h"
 
 namespace inferlab::lab {
 namespace {
@@ -36,6 +37,7 @@ std::map<std::string, Operation> operations(const Measured& base, const Measured
   std::map<std::string, Operation> all;
   for (size_t side = 0; side < 2; ++side) {
     for (const Route& r : (side == 0 ? base : head).routes) {
+      if (r.op == kFunction) continue;
       Operation& operation = all[r.batch == 0 ? r.op
                                               : fmt::format("{} {}, {} token{}", r.op, r.type, r.batch,
                                                             r.batch == 1 ? "" : "s")];
@@ -103,6 +105,39 @@ void add_operations(const Measured& base, const Measured& head, int direction, s
   }
 }
 
+// Of a subject that cannot tell its routes. What takes over is named first, and then what it took over from.
+std::vector<Cause> function_causes(const Measured& base, const Measured& head, int direction) {
+  std::map<std::string, std::array<double, 2>> functions;
+  std::array<double, 2> sampled{};
+  for (size_t side = 0; side < 2; ++side) {
+    for (const Route& r : (side == 0 ? base : head).routes) {
+      if (r.op != kFunction) continue;
+      functions[r.kernel][side] = r.seconds;
+      sampled[side] += r.seconds;
+    }
+  }
+  if (sampled[0] == 0 || sampled[1] == 0) {
+    return {{"route", "unknown, since perf is not installed or may not sample here", "unknown route", {}}};
+  }
+  double moved = 0;
+  for (const auto& [name, seconds] : functions) moved += std::max(0.0, direction * (seconds[1] - seconds[0]));
+  std::vector<Cause> causes;
+  for (const auto& [name, seconds] : functions) {
+    const auto [before, after] = seconds;
+    const double share = moved > 0 ? direction * (after - before) / moved : 0;
+    const double most = std::max(before / sampled[0], after / sampled[1]);
+    if (share < kLeastShare && (before * after > 0 || most < kLeastShare)) continue;
+    const std::string change =
+        before == 0  ? fmt::format("appeared, with {:.0f}% of the head's samples", 100 * most)
+        : after == 0 ? fmt::format("vanished, from {:.0f}% of the base's samples", 100 * most)
+                     : fmt::format("{} {:.2f}x", after > before ? "grew" : "shrank",
+                                   std::max(after / before, before / after));
+    causes.push_back({name, change, name, share > 0 ? std::optional(share) : std::nullopt});
+  }
+  std::ranges::stable_sort(causes, std::greater{}, &Cause::share);
+  return causes;
+}
+
 }  // namespace
 
 std::string Cause::text(bool slower) const {
@@ -113,7 +148,7 @@ std::string Cause::text(bool slower) const {
 
 std::vector<Cause> explain(const CellResult& result, const std::optional<Build>& base,
                            const std::optional<Build>& head) {
-  if (!result.base || !result.head) return {};
+  if (!result.base || !result.head || !result.cell[kAgainst].empty()) return {};
   const int direction = result.by_time == Verdict::regressed  ? 1
                         : result.by_time == Verdict::improved ? -1
                                                               : 0;
@@ -128,6 +163,11 @@ std::vector<Cause> explain(const CellResult& result, const std::optional<Build>&
     if (before == result.base->settings.end() || before->second == now) continue;
     causes.push_back(
         {setting, fmt::format("resolved to {}, and was {}", now, before->second), "settings", {}});
+  }
+  // A function's share of the time says nothing of how much memory it takes.
+  if (direction != 0 && result.paired && result.cell["runner"] != "engine" &&
+      result.cell["runner"] != "kernels" && result.head->workload.unit != "MiB") {
+    std::ranges::move(function_causes(*result.base, *result.head, direction), std::back_inserter(causes));
   }
   const auto general = std::ssize(causes);
 

@@ -1,6 +1,6 @@
 #include "lab/explain/findings.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -73,6 +73,11 @@ void climb(const Ladder& ladder, std::span<const CellResult> results, std::vecto
 }
 
 }  // namespace
+
+std::vector<Finding> unused_isa_findings(const std::string& build, std::span<const std::string> isas) {
+  if (isas.empty()) return {};
+  return {{"unused-isa", fmt::format("{} leaves this host's {} unused", build, fmt::join(isas, ", "))}};
+}
 
 Finding Suspicion::finding(const Estimate& paired) const {
   const auto [low, high] = paired.interval();

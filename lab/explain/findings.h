@@ -10,6 +10,9 @@ struct Finding {
   std::string message;
 };
 
+// None, or one that names them all.
+std::vector<Finding> unused_isa_findings(const std::string& build, std::span<const std::string> isas);
+
 struct Suspicion {
   std::string rule;
   std::string expectation;  // in words: what went against it

@@ -9,9 +9,9 @@
 #include <array>
 #include <memory>
 
-#include "lab/hash.h"
 #include "lab/host/cpu_list.h"
 #include "results-schema/error.h"
+#include "runners/hash.h"
 
 namespace inferlab::lab {
 namespace {

@@ -99,6 +99,7 @@ class Reader {
   }
 
   [[nodiscard]] std::string text(const toml::node& node) const {
+    if (node.is_boolean()) return node.as_boolean()->get() ? "true" : "false";
     if (node.is_integer()) return std::to_string(node.as_integer()->get());
     if (node.is_floating_point()) return fmt::to_string(node.as_floating_point()->get());
     if (!node.is_string() || node.as_string()->get().empty()) {

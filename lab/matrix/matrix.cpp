@@ -3,7 +3,6 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <charconv>
 #include <set>
 
 #include "results-schema/error.h"
@@ -19,15 +18,6 @@ bool glob(const std::string& pattern, const std::string& text) {
   return fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
 }
 bool has_wildcard(std::string_view text) { return text.find_first_of("*?[") != std::string_view::npos; }
-
-std::string whole_number(const std::string& text, std::string_view axis, size_t least, size_t most) {
-  size_t n = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), n);
-  if (error != std::errc() || end != text.data() + text.size() || n < least || n > most) {
-    throw Error("{} should be a whole number from {} to {}, not \"{}\"", axis, least, most, text);
-  }
-  return std::to_string(n);
-}
 
 // A model that is given by its path takes its name from it, so that cells mean the same on every host.
 std::string name_model(const AxisValue& value, RunnerContext& context) {
@@ -62,8 +52,11 @@ std::string spell(const Runner& runner, const std::string& axis, const AxisValue
                   RunnerContext& context) try {
   std::string lower = lower_case(value.text);
   if (axis == "runner") return find_runner(lower).name;
-  if (axis == "depth") return whole_number(lower, axis, 0, 1 << 20);
-  if (axis == "threads") return lower == "default" ? lower : whole_number(lower, axis, 1, 1024);
+  if (runner.lists_its_cells())
+    throw Error("the {} runner lists its own cells; pick among them with --only", runner.name);
+  if (std::ranges::count(runner.settings, axis) > 0) return runner.spell(axis, value.text, context);
+  if (axis == "depth") return spell_number(lower, axis, 0, 1 << 20);
+  if (axis == "threads") return lower == "default" ? lower : spell_number(lower, axis, 1, 1024);
   if (axis == "isa" || axis == "backend") {
     std::vector<std::string> choices =
         axis == "isa" ? context.generator.names().isas : context.generator.names().backends;
@@ -154,6 +147,7 @@ std::vector<Cell> expand(const std::string& origin, const AxisValues& axes,
                          std::span<const AxisValues> exclude, RunnerContext& context) {
   const Runner& runner = runner_of(axes, context);
   const Spelled spelled = spell_all(runner, axes, false, context);
+  if (runner.lists_its_cells()) return {};
   std::vector<Spelled> exclusions;
   for (const AxisValues& entry : exclude) exclusions.push_back(spell_all(runner, entry, true, context));
   std::vector<Cell> cells;
@@ -174,8 +168,15 @@ std::vector<Cell> expand(const std::string& origin, const AxisValues& axes,
 
 // Also the order in which cells are listed: the last axis varies fastest.
 const std::vector<std::string>& axis_names() {
-  static const std::vector<std::string> names{"runner",  "model",   "kernel", "type", "isa",
-                                              "backend", "threads", "depth",  "test"};
+  static const std::vector<std::string> names = [] {
+    std::vector<std::string> all{"runner", "model", "kernel", "type", "isa", "backend", "threads"};
+    for (const Runner& runner : runners()) {
+      std::ranges::copy_if(runner.settings, std::back_inserter(all),
+                           [&](const std::string& axis) { return std::ranges::count(all, axis) == 0; });
+    }
+    all.insert(all.end(), {"depth", "test"});
+    return all;
+  }();
   return names;
 }
 

@@ -4,10 +4,11 @@
 #include <cmath>
 #include <fstream>
 
-#include "lab/hash.h"
 #include "lab/measure/crew.h"
 #include "lab/stats/metrics.h"
-#include "lab/temporary.h"
+#include "runners/crossing.h"
+#include "runners/hash.h"
+#include "runners/temporary.h"
 
 namespace inferlab::lab {
 namespace {
@@ -23,6 +24,11 @@ std::vector<float> read_floats(const fs::path& path) {
       .read(reinterpret_cast<char*>(values.data()),
             static_cast<std::streamsize>(values.size() * sizeof(float)));
   return values;
+}
+
+Cell checked_cell(Cell cell, const Input& input) {
+  if (!input.checked_test.empty()) cell.set("test", input.checked_test);
+  return cell;
 }
 
 double log_sum_exp(std::span<const float> logits) {
@@ -58,23 +64,30 @@ double output_error(std::span<const float> got, std::span<const float> want, siz
 void check_output(Worker& worker, const Input& input, Arm& arm) {
   if (input.reference.empty()) return;
   const Temporary output(input.reference.parent_path());
-  if (const std::optional<size_t> row = worker.output(arm.cell, input, output.path)) {
-    arm.metrics[*row > 0 ? kDivergence : kSquaredError] =
+  if (const std::optional<size_t> row = worker.output(checked_cell(arm.cell, input), input, output.path)) {
+    arm.metrics[*row == 0                 ? kSquaredError
+                : input.reference_is_base ? kDrift
+                                          : kDivergence] =
         output_error(read_floats(output.path), read_floats(input.reference), *row);
   }
 }
 
-fs::path References::find_or_make(const Contender& build, const Cell& cell, const Input& input) {
-  Cell scalar = cell;
+Cell on_scalar_kernels(const Cell& cell) {
+  Cell scalar = cell["runner"] == "kernels" ? cell : for_the_engine(cell);
   scalar.set("isa", "scalar");
   for (const char* axis : {"backend", "threads"}) scalar.set(axis, "");
-  fs::path path = folder_ / build.binary_hash / hash_of({scalar.id(), input.hash});
+  return scalar;
+}
+
+fs::path References::find_or_make(const Contender& build, const Cell& cell, const Input& input) {
+  const Cell checked = checked_cell(cell, input);
+  fs::path path = folder_ / build.binary_hash / hash_of({checked.id(), input.hash});
   if (fs::create_directories(path.parent_path())) prune();
   fs::last_write_time(path.parent_path(), fs::file_time_type::clock::now());
   if (fs::exists(path)) return path;
   try {
     const Temporary output(path.parent_path());
-    if (!build.start(scalar, 0)->output(scalar, input, output.path) || !fs::exists(output.path)) return {};
+    if (!build.start(checked, 0)->output(checked, input, output.path) || !fs::exists(output.path)) return {};
     fs::rename(output.path, path);
     return path;
   } catch (const WorkerFailure&) {

@@ -16,7 +16,10 @@ double output_error(std::span<const float> got, std::span<const float> want, siz
 // Adds that error to the arm's metrics, if there is a reference and the worker can give its output.
 void check_output(Worker& worker, const Input& input, Arm& arm);
 
-// Keeps the outputs of each build's scalar kernels, for the few builds used last.
+// The cell whose output is right for this one.
+Cell on_scalar_kernels(const Cell& cell);
+
+// Keeps builds' outputs, for the few builds used last.
 class References {
  public:
   explicit References(std::filesystem::path folder) : folder_(std::move(folder)) {}

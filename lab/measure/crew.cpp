@@ -83,6 +83,7 @@ Crew::Crew(std::span<const Contender> contenders, std::span<const uint32_t> link
 
 std::vector<Arm> Crew::measure(std::span<const Assignment> assignments, const Plan& plan) {
   arms_.assign(contenders_.size(), {});
+  spent_.assign(contenders_.size(), 0);
   std::vector<size_t> members;
   for (size_t i = 0; i < arms_.size(); ++i) {
     arms_[i].build = contenders_[i].build;
@@ -136,16 +137,27 @@ void Crew::measure(std::vector<size_t> members, std::span<const Assignment> assi
   ask_each(members, [&](Worker& worker, Arm& arm) {
     const Worker::Usage after = worker.usage();
     if (after.major_faults > before[&arm].major_faults) arm.status = Status::discarded;
-    arm.metrics[kPeakMemory] = after.peak_memory;
+    if (after.peak_memory > 0) arm.metrics[kPeakMemory] = after.peak_memory;
     if (plan.limits) add_metrics(kLimit, worker.limits(), arm.pass_seconds(), arm);
     // A leak grows in both parts of the round. A page that is touched for the first time falls in one.
-    if (arm.slices.size() < kLeastSlices) return;
+    if (arm.slices.size() < kLeastSlices || after.memory == 0) return;
     const double early = (midway[&arm] - before[&arm].memory) / kMidway;
     arm.metrics[kMemoryGrowth] =
         std::min(early, (after.memory - midway[&arm]) / static_cast<double>(arm.slices.size() - kMidway));
   });
+  std::map<const Arm*, std::vector<FunctionShare>> functions;
+  ask_each(members, [&](Worker& worker, Arm& arm) {
+    if (plan.diagnose && contenders_[&arm - arms_.data()].sampled) functions[&arm] = worker.sample();
+  });
   if (plan.check || plan.diagnose) profile_slices(members, plan.diagnose ? kDiagnosedSlices : 1);
   ask_each(members, [&](Worker& worker, Arm& arm) {
+    for (const FunctionShare& f : functions[&arm]) {
+      arm.routes.push_back({.op = std::string(kFunction),
+                            .type = "",
+                            .kernel = f.name,
+                            .reason = f.library,
+                            .seconds = f.share * arm.pass_seconds()});
+    }
     const size_t counted = std::min(arm.workload.kinds.size(), kDiagnosedSlices);
     if (plan.diagnose) add_metrics(kCounter, worker.count(counted), static_cast<double>(counted), arm);
     if (plan.check) check_output(worker, input(arm), arm);
@@ -156,7 +168,7 @@ bool Crew::has_enough(std::span<const size_t> members, double precision) const {
   bool least = false;
   for (const size_t member : members) {
     const std::vector<float>& slices = arms_[member].slices;
-    const double seconds = total(slices);
+    const double seconds = spent_[member];
     if (seconds >= kAmpleSeconds || slices.size() >= kMostSlices) return true;
     least |= slices.size() >= kLeastSlices && seconds >= kLeastSeconds;
   }
@@ -175,7 +187,8 @@ void Crew::time_slice(std::vector<size_t>& members, size_t turn, std::set<const 
       if (!slice) return;
       running.erase(&arm);
       arm.slices.push_back(static_cast<float>(slice->seconds * contenders_[&arm - arms_.data()].handicap));
-      arm.metrics[kUntimed] += slice->untimed;
+      spent_[&arm - arms_.data()] += slice->elapsed.value_or(arm.slices.back());
+      if (!slice->elapsed) arm.metrics[kUntimed] += slice->untimed;
       if (slice->allocations) arm.metrics[kAllocations] += *slice->allocations;
     });
   }
@@ -200,6 +213,10 @@ std::map<const Arm*, double> Crew::time_slices(std::vector<size_t>& members, dou
   }
   for (const size_t member : members) {
     Arm& arm = arms_[member];
+    if (!arm.metrics.contains(kUntimed)) {
+      arm.metrics.erase(kWall);  // whole invocations have no phases that the lab could see
+      continue;
+    }
     const double untimed = arm.metrics[kUntimed];
     add_metrics(kPhase, {{"timed", total(arm.slices)}, {"between slices", untimed}}, 1, arm);
     arm.metrics[kWall] += total(arm.slices) + untimed;

@@ -15,7 +15,8 @@ struct Contender {
   std::function<std::unique_ptr<Worker>(const Cell&, uint32_t link_seed)> start;
   std::string binary_hash = {};
   bool relinks = false;
-  double handicap = 1;  // multiplies its slices' times, to plant a slowdown
+  double handicap = 1;   // multiplies its slices' times, to plant a slowdown
+  bool sampled = false;  // it cannot tell which kernels it ran, so a diagnosis samples its functions
 };
 
 struct Assignment {
@@ -58,6 +59,7 @@ class Crew {
   std::mt19937_64* random_;
   std::vector<std::unique_ptr<Worker>> workers_;
   std::vector<Arm> arms_;
+  std::vector<double> spent_;  // seconds on each arm's slices
 };
 
 }  // namespace inferlab::lab

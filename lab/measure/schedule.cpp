@@ -202,10 +202,11 @@ void Scheduler::diagnose(const Contender& base, const Contender& head, std::span
     for (const CellResult& r : judge(*rounds_, all, question).cells) {
       const bool moved = r.verdict == Verdict::regressed || r.verdict == Verdict::improved;
       // Where the routes were not told with the first round, a longer profile would tell nothing either.
-      if (!moved || !r.paired || !r.head || !r.estimate || r.head->routes.empty() || !wanted.contains(r.cell))
+      if (!moved || !r.paired || !r.head || !r.estimate || (r.head->routes.empty() && !head.sampled) ||
+          !wanted.contains(r.cell))
         continue;
       // With the first round's, which is brief. A large change stands out from the noise at once.
-      const size_t profiles = std::abs(r.estimate->mean) > std::log(1.25) ? 2 : 5;
+      const size_t profiles = std::abs(r.estimate->mean) > std::log(1.25) ? 2 : head.sampled ? 3 : 5;
       if (r.head->profiles < profiles && records_[r.cell].rounds < profiles && worth_another(r.cell)) {
         tasks.push_back({r.cell, profiles - r.head->profiles, {.diagnose = true}});
       }

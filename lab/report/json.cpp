@@ -156,8 +156,29 @@ std::string calibration_text(const Calibration& c) {
   return text(out);
 }
 
+std::string imported_text(const Imported& imported) {
+  Json out{{"cells", Json::array()}, {"findings", Json::array()}, {"notes", imported.notes}};
+  if (imported.added) out["added"] = *imported.added;
+  for (const Measurement& m : imported.measurements) {
+    const Cell cell = m.cell();
+    Json entry{{"id", cell.id()}, {"test", m.test},      {"value", m.value},
+               {"unit", m.unit},  {"axes", cell.axes()}, {"line", m.line}};
+    if (m.spread) entry["deviation"] = *m.spread;
+    if (m.error) entry["standard_error"] = *m.error;
+    if (!m.samples.empty()) entry["samples"] = m.samples;
+    for (const auto& [key, value] :
+         {std::pair{"label", &m.label}, {"commit", &m.commit}, {"time", &m.time}}) {
+      if (!value->empty()) entry[key] = *value;
+    }
+    out["cells"].push_back(std::move(entry));
+  }
+  return text(out);
+}
+
 }  // namespace
 
-OutputFormat json_format() { return {"json", report_text, host_text, cells_text, calibration_text}; }
+OutputFormat json_format() {
+  return {"json", report_text, host_text, cells_text, calibration_text, imported_text};
+}
 
 }  // namespace inferlab::lab

@@ -90,9 +90,12 @@ std::string cells_text(std::span<const Cell> cells) {
 }  // namespace
 
 OutputFormat markdown_format() {
-  return {"md", [](const Report& report, const Style& /*style*/) { return summary_text(summarize(report)); },
-          host_text, cells_text,
-          [](const Calibration& calibration) { return summary_text(summarize(calibration)); }};
+  return {"md",
+          [](const Report& report, const Style& /*style*/) { return summary_text(summarize(report)); },
+          host_text,
+          cells_text,
+          [](const Calibration& calibration) { return summary_text(summarize(calibration)); },
+          [](const Imported& imported) { return summary_text(summarize(imported)); }};
 }
 
 }  // namespace inferlab::lab

@@ -12,7 +12,7 @@ std::optional<Verdict> Report::verdict() const {
 
 const OutputFormat& find_output_format(const std::string& name) {
   static const std::vector<OutputFormat> formats{terminal_format(), markdown_format(), json_format(),
-                                                 junit_format()};
+                                                 csv_format(), junit_format()};
   return find_choice("format", name, std::span(formats));
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lab/explain/findings.h"
+#include "lab/import/measurement.h"
 #include "lab/measure/calibration.h"
 
 namespace inferlab::lab {
@@ -29,6 +30,12 @@ struct Report {
   [[nodiscard]] std::optional<Verdict> verdict() const;
 };
 
+struct Imported {
+  std::vector<Measurement> measurements;
+  std::vector<std::string> notes;
+  std::optional<size_t> added;  // to the store; unset in a dry run
+};
+
 struct Style {
   bool colour = false;
   bool verbose = false;  // list the unchanged cells of a comparison too
@@ -40,6 +47,7 @@ struct OutputFormat {
   std::string (*host)(const Host& host, const Settings& facts);
   std::string (*cells)(std::span<const Cell> cells);  // for --dry-run
   std::string (*calibration)(const Calibration& calibration) = nullptr;
+  std::string (*imported)(const Imported& imported) = nullptr;
 };
 
 const OutputFormat& find_output_format(const std::string& name);
@@ -47,6 +55,7 @@ const OutputFormat& find_output_format(const std::string& name);
 OutputFormat terminal_format();
 OutputFormat markdown_format();
 OutputFormat json_format();
+OutputFormat csv_format();
 OutputFormat junit_format();
 
 }  // namespace inferlab::lab

@@ -142,7 +142,8 @@ Section make_section(const HostReport& host, const Report& report) {
     const std::vector<Cause> causes = explain(r, host.base, host.head);
     const Verdict verdict = r.verdict.value_or(Verdict::pass);
     if (verdict == Verdict::pass && !r.note.empty()) ++notes[r.note];
-    if (r.head && !is_checked(r.head->metrics) && r.note.empty()) {
+    if (r.head && !is_checked(r.head->metrics) && r.note.empty() &&
+        !r.cell["model"].append(r.cell["kernel"]).empty()) {
       ++notes["the output has no reference to be checked against"];
     }
     if (verdict == Verdict::pass && causes.empty()) {
@@ -237,6 +238,26 @@ Summary summarize(const Calibration& calibration) {
                       calibration.relinked ? "relinked for every round" : "which cannot be relinked"),
           {section},
           {}};
+}
+
+Summary summarize(const Imported& imported) {
+  Section section;
+  section.title = "in the order of the input";
+  section.others.header = {"cell", "result", "side", "line"};
+  for (const Measurement& m : imported.measurements) {
+    const std::optional<double> spread = m.spread ? m.spread : m.error;
+    section.others.rows.push_back(
+        {m.cell().id(),
+         fmt::format("{:.7g}{} {}", m.value, spread ? fmt::format(" +/- {:.3g}", *spread) : "", m.unit),
+         m.label.empty() ? m.commit : m.label, std::to_string(m.line)});
+  }
+  section.others = trimmed(section.others);
+  const std::string count = plural(imported.measurements.size(), "result");
+  return {imported.added ? "IMPORTED" : "READ",
+          Verdict::pass,
+          imported.added ? fmt::format("{}, {} new", count, *imported.added) : count,
+          {section},
+          imported.notes};
 }
 
 Summary summarize(const Report& report) {

@@ -38,6 +38,7 @@ struct Summary {
 
 Summary summarize(const Report& report);
 Summary summarize(const Calibration& calibration);
+Summary summarize(const Imported& imported);
 
 // A cell's causes, or its note, in one line.
 std::string cause_line(const CellResult& result, const HostReport& host);

@@ -78,8 +78,10 @@ std::string cells_text(std::span<const Cell> cells) {
 OutputFormat terminal_format() {
   return {"term",
           [](const Report& report, const Style& style) { return summary_text(summarize(report), style); },
-          host_text, cells_text,
-          [](const Calibration& calibration) { return summary_text(summarize(calibration), {}); }};
+          host_text,
+          cells_text,
+          [](const Calibration& calibration) { return summary_text(summarize(calibration), {}); },
+          [](const Imported& imported) { return summary_text(summarize(imported), {}); }};
 }
 
 }  // namespace inferlab::lab

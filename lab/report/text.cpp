@@ -1,9 +1,12 @@
 #include "lab/report/text.h"
 
+#include <csv.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
+
+#include "runners/pattern.h"
 
 namespace inferlab::lab {
 namespace {
@@ -31,6 +34,18 @@ std::string shell_word(const std::string& text) {
   return quoted + "'";
 }
 
+std::string csv_line(const std::vector<std::string>& fields) {
+  static const Pattern formula(R"(^(?![-+]?[\d.]+(?:e[-+]?\d+)?$)[-+=@\t\r])");
+  std::vector<std::string> written;
+  for (const std::string& field : fields) {
+    const std::string text = formula.occurs_in(field) ? "'" + field : field;
+    std::string quoted(csv_write(nullptr, 0, text.data(), text.size()), ' ');
+    csv_write(quoted.data(), quoted.size(), text.data(), text.size());
+    written.push_back(text.find_first_of(",;\"\r\n") == std::string::npos ? text : quoted);
+  }
+  return fmt::format("{}\n", fmt::join(written, ","));
+}
+
 std::string figure(double value) {
   return fmt::format("{:.{}f}", value,
                      value > 0 ? std::clamp(2 - static_cast<int>(std::floor(std::log10(value))), 0, 9) : 0);
@@ -41,6 +56,8 @@ std::string plural(size_t count, std::string_view noun) {
 }
 
 std::vector<std::string> describe(const Host& host) {
+  if (host.cores == 0)
+    return {host.cpu_model.empty() ? "hardware not stated" : host.cpu_model};  // of imported results
   std::string cores =
       fmt::format("{}, {}, {}", host.cpu_model, plural(host.cores, "core"), plural(host.cpus, "thread"));
   for (const Host::CoreKind& kind :
@@ -72,6 +89,7 @@ std::string describe(const Estimate& e) {
 }
 
 std::string describe(const Run& run) {
+  if (run.cpus.empty()) return fmt::format("run {} at {}, imported", run.id.substr(0, 8), run.started);
   return fmt::format("run {} at {}: Linux {}, CPUs {}, governor {}, load {:.1f}, {}", run.id.substr(0, 8),
                      run.started, run.kernel, run.cpus, run.governor, run.load,
                      run.steal ? fmt::format("steal {:.1f}%", 100 * *run.steal) : "cut short");

@@ -15,6 +15,9 @@ std::string printable(std::string text);
 // As one word of a POSIX shell command.
 std::string shell_word(const std::string& text);
 
+// One line of CSV. Text that a spreadsheet would take for a formula gets an apostrophe before it.
+std::string csv_line(const std::vector<std::string>& fields);
+
 std::string figure(double value);  // three significant digits or more, with no exponent
 std::string plural(size_t count, std::string_view noun);
 

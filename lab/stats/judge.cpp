@@ -6,6 +6,8 @@
 #include <cmath>
 
 #include "lab/stats/phases.h"
+#include "lab/stats/reported.h"
+#include "runners/crossing.h"
 
 namespace inferlab::lab {
 namespace {
@@ -59,6 +61,14 @@ bool usable(const Sighting& sighting, const Sightings& side) {
   return sighting.arm->status == Status::ok && sighting.arm->workload == side.back().arm->workload;
 }
 
+std::vector<const Arm*> usable_arms(const Sightings& side) {
+  std::vector<const Arm*> arms;
+  for (const Sighting& sighting : side) {
+    if (usable(sighting, side)) arms.push_back(sighting.arm);
+  }
+  return arms;
+}
+
 // The latest profile's routes, with their median times.
 std::vector<Route> typical_routes(std::span<const Arm* const> profiled) {
   if (profiled.empty()) return {};
@@ -83,8 +93,8 @@ std::optional<Measured> summarize(const Sightings& side) {
   std::vector<double> logs;
   std::map<std::string, std::vector<double>> readings;
   std::vector<const Arm*> profiled;
+  for (const Arm* arm : usable_arms(side)) logs.push_back(std::log(arm->pass_seconds()));
   for (const Sighting& sighting : side) {
-    if (usable(sighting, side)) logs.push_back(std::log(sighting.arm->pass_seconds()));
     if (sighting.arm->workload != side.back().arm->workload) continue;
     if (!sighting.arm->routes.empty()) profiled.push_back(sighting.arm);
     for (const auto& [key, value] : sighting.arm->metrics) readings[key].push_back(value);
@@ -156,6 +166,9 @@ std::optional<Ruling> judge_work(const CellResult& result, bool has_baseline) {
     if (a.inputs != b.inputs) {
       return Ruling{Verdict::inconclusive, "the two sides read different model files"};
     }
+    if (a.unit != b.unit)
+      return Ruling{Verdict::inconclusive,
+                    fmt::format("one side is in {}, and the other in {}", a.unit, b.unit)};
     return Ruling{
         Verdict::inconclusive,
         fmt::format("the two sides ran different workloads (versions {} and {}; work of {:g} and {:g})",
@@ -174,7 +187,7 @@ std::optional<Ruling> judge_work(const CellResult& result, bool has_baseline) {
   if (result.paired && is_checked(*base) && !is_checked(head)) {
     return Ruling{Verdict::inconclusive, "the head's worker no longer gives its output to be checked"};
   }
-  if (!result.paired && result.base->settings != result.head->settings) {
+  if (!result.paired && !head.contains(kReportedSeconds) && result.base->settings != result.head->settings) {
     return Ruling{Verdict::inconclusive, "unpaired, and measured with different settings", false};
   }
   return std::nullopt;
@@ -241,7 +254,9 @@ Observations judge_paired(const Sightings& base, const Sightings& head, const Ru
 
   // While the typical time looks slower, so do the others, and they would only hide that cause.
   const bool slower = decision.verdict != Verdict::pass && decision.estimate.mean >= cut(rule);
-  MetricsVerdict others = judge_metrics(pairs, rule, !slower);
+  // Two engines are compared by time alone.
+  MetricsVerdict others =
+      result.cell[kAgainst].empty() ? judge_metrics(pairs, rule, !slower) : MetricsVerdict{};
   result.excesses = std::move(others.excesses);
   result.suspect = decision.estimate.mean >= cut(rule) || !others.suspect.empty();
   if (!result.excesses.empty()) {
@@ -279,6 +294,10 @@ Observations judge_cell(const Evidence& evidence, const Question& question, Rule
 
   result.threshold = rule.threshold =
       std::max(rule.threshold, threshold_that_cuts_at(result.base->workload.floor / result.base->seconds));
+  if (result.head->metrics.contains(kReportedSeconds)) {
+    judge_reported(usable_arms(base), usable_arms(head), rule, result);
+    return {};
+  }
   if (!result.paired) {
     judge_unpaired(evidence, question, rule, result);
     return {};

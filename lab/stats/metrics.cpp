@@ -39,8 +39,9 @@ struct Check {
   double hopeless;  // far beyond what int8 activations give
 };
 
-constexpr std::array kChecks{Check{kDivergence, "KL divergence", 1e-6, 0.3},
-                             Check{kSquaredError, "squared error", 1e-6, 0.01}};
+constexpr std::array kChecks{Check{kDivergence, "KL divergence from the scalar reference", 1e-6, 0.3},
+                             Check{kDrift, "KL divergence from the base", 0.05, 0.05},
+                             Check{kSquaredError, "squared error from the scalar reference", 1e-6, 0.01}};
 constexpr double kErrorGrowth = 3;  // another order of sums changes the error by far less
 
 double mean_slice(const Arm& arm) {
@@ -121,7 +122,7 @@ std::optional<std::string> wrong_output(const Metrics* base, const Metrics& head
     const bool relative =
         base != nullptr && base->contains(check.key) && base->at(check.key) <= check.hopeless;
     if (error <= (relative ? kErrorGrowth * base->at(check.key) + check.floor : check.hopeless)) continue;
-    return fmt::format("wrong output: its {} from the scalar reference is {}{}", check.name,
+    return fmt::format("wrong output: its {} is {}{}", check.name,
                        error < 1e20 ? fmt::format("{:.2g}", error) : "not finite",
                        relative ? fmt::format(", and the base's is {:.2g}", base->at(check.key)) : "");
   }

@@ -12,6 +12,7 @@ constexpr const char* kMemoryGrowth = "memory_growth";  // bytes per slice
 constexpr const char* kAllocations = "allocations";     // per slice
 constexpr const char* kUntimed = "untimed";           // seconds per slice that the worker's own clock missed
 constexpr const char* kDivergence = "kl_divergence";  // of logits, from the scalar kernels'
+constexpr const char* kDrift = "kl_drift";  // the same from the base's, where those cannot run the model
 constexpr const char* kSquaredError = "squared_error";  // of a kernel's output, relative to the same
 
 // And these, which are not gated, each followed by a name.

@@ -3,8 +3,8 @@
 
 #include "engine/model/context.h"
 #include "engine/text/sampler.h"
-#include "kernels/formats/random.h"
-#include "runners/worker/serve.h"
+#include "runners/worker/on_backend.h"
+#include "runners/worker/tokens.h"
 
 namespace inferlab::worker {
 namespace {
@@ -15,16 +15,6 @@ using engine::Role;
 using engine::Token;
 
 constexpr size_t kBatch = 512;
-// Of logits. On a real model one token's error varies severalfold with the rounding, and so would a mean of a
-// few.
-constexpr size_t kCheckedRows = 24;
-
-std::vector<Token> seeded_tokens(size_t count, const engine::Config& config) {
-  kernels::Random random(1);
-  std::vector<Token> tokens(count);
-  for (Token& token : tokens) token = static_cast<Token>(random.below(config.vocabulary));
-  return tokens;
-}
 
 struct Costs {
   double flops, int_flops, bytes, footprint;
@@ -66,7 +56,7 @@ Output teacher_forced(const Model& model, TestName test, size_t batch) {
   while (test.tokens >= 2 * kCheckedRows && costs(model, test, batch).flops > kMostFlops) test.tokens /= 2;
   Context context(model, {test.depth + test.tokens, batch, kCheckedRows});
   context.pad_to(test.depth);
-  const std::vector<Token> tokens = seeded_tokens(test.tokens, model.config);
+  const std::vector<Token> tokens = seeded_tokens(test.tokens, model.config.vocabulary);
   Output output{{}, model.config.vocabulary};
   for (std::span rest(tokens); !rest.empty(); rest = rest.subspan(std::min(batch, rest.size()))) {
     const size_t n = std::min(batch, rest.size());
@@ -82,7 +72,10 @@ class TokenJob : public Job {
 
  protected:
   TokenJob(const Model& model, const TestName& test, size_t batch)
-      : tokens_(seeded_tokens(test.tokens, model.config)), model_(&model), test_(test), batch_(batch) {
+      : tokens_(seeded_tokens(test.tokens, model.config.vocabulary)),
+        model_(&model),
+        test_(test),
+        batch_(batch) {
     work = static_cast<double>(test.tokens);
     unit = "t/s";
     const Costs needs = costs(model, test, batch);
@@ -187,7 +180,7 @@ class Start final : public Job {
     if (tokens_ == 0) return;
     context_.emplace(model, engine::ContextOptions{tokens_, kBatch});
     engine::Sampler({}, model.config.vocabulary)
-        .sample(context_->evaluate(seeded_tokens(tokens_, model.config)));
+        .sample(context_->evaluate(seeded_tokens(tokens_, model.config.vocabulary)));
   }
 
   Output output() override {
@@ -203,35 +196,15 @@ class Start final : public Job {
   std::optional<Context> context_;
 };
 
-// A slice draws tokens with the default settings from seeded logits, as many as the model's vocabulary.
-class Sampling final : public Job {
- public:
-  Sampling(size_t vocabulary, size_t draws)
-      : sampler_({}, vocabulary), logits_(kernels::Random(1).normals(vocabulary, 3)), draws_(draws) {
-    work = static_cast<double>(draws);
-    unit = "t/s";
-    floor = 20e-6 * work;
-  }
-
-  void slice(size_t /*index*/) override {
-    for (size_t i = 0; i < draws_; ++i) sampler_.sample(logits_);
-  }
-
-  Output output() override { throw Unsupported("random draws have no reference"); }
-
- private:
-  engine::Sampler sampler_;
-  std::vector<float> logits_;
-  size_t draws_;
-};
-
 JobMaker attach(engine::Backend& backend) {
   return
       [&backend, model = std::shared_ptr<Model>()](const Request& request) mutable -> std::unique_ptr<Job> {
         const TestName& test = request.test;
         if (test.kind == "sample") {
-          return std::make_unique<Sampling>(read_config(engine::read_gguf(request.input)).vocabulary,
-                                            test.tokens);
+          const size_t vocabulary = read_config(engine::read_gguf(request.input)).vocabulary;
+          return sampling_job(vocabulary, test.tokens,
+                              [sampler = engine::Sampler({}, vocabulary)](
+                                  std::span<const float> logits) mutable { sampler.sample(logits); });
         }
         if (test.kind == "load" || test.kind == "ttft") {
           model.reset();

@@ -5,7 +5,7 @@
 
 #include "engine/files/gguf.h"
 #include "kernels/formats/random.h"
-#include "runners/worker/serve.h"
+#include "runners/worker/on_backend.h"
 
 namespace inferlab::worker {
 namespace {

@@ -51,9 +51,9 @@ pid_t start(const Command& command, const std::array<int, 3>& streams) {
   _exit(127);
 }
 
-int wait_for(pid_t pid) {
+int wait_for(pid_t pid, rusage* usage = nullptr) {
   int status = 0;
-  while (waitpid(pid, &status, 0) < 0 && errno == EINTR) continue;
+  while (wait4(pid, &status, 0, usage) < 0 && errno == EINTR) continue;
   return status;
 }
 
@@ -100,24 +100,51 @@ Child::~Child() {
   if (pid_ > 0) end();
 }
 
-int Child::wait() {
-  siginfo_t ignored{};
-  while (waitid(P_PID, pid_, &ignored, WEXITED | WNOWAIT) < 0 && errno == EINTR) continue;
-  return end();
+bool Child::await(Seconds timeout) const {
+  sigset_t ending{};
+  sigset_t before{};
+  sigemptyset(&ending);
+  sigaddset(&ending, SIGCHLD);
+  sigprocmask(SIG_BLOCK, &ending, &before);
+  siginfo_t info{};
+  for (const Seconds start = now();
+       waitid(P_PID, pid_, &info, WEXITED | WNOWAIT | WNOHANG) == 0 && info.si_pid == 0;) {
+    const double left = std::min((timeout - (now() - start)).count(), 1e6);
+    if (left <= 0) break;
+    const timespec pause{static_cast<time_t>(left), static_cast<long>(1e9 * (left - std::floor(left)))};
+    sigtimedwait(&ending, nullptr, &pause);
+  }
+  sigprocmask(SIG_SETMASK, &before, nullptr);
+  return info.si_pid != 0;
 }
 
-int Child::end() {
+int Child::end(rusage* usage) {
   kill(-pid_, SIGKILL);
   if (guard_ > 0 && kill(guard_, SIGKILL) == 0) wait_for(guard_);
-  return wait_for(std::exchange(pid_, 0));
+  return wait_for(std::exchange(pid_, 0), usage);
 }
 
-Finished run_to_end(const Command& command) {
-  const Descriptor in(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null");
+Finished run_to_end(const Command& command, Seconds timeout) {
+  const Descriptor nothing(open("/dev/null", O_RDWR | O_CLOEXEC), "open /dev/null");
   const Descriptor out = memory_file();
   const Descriptor err = memory_file();
-  const int status = Child(command, {in.get(), out.get(), err.get()}).wait();
-  return {status == 0, describe(status), read_all(out), read_all(err)};
+  const Seconds start = now();
+  Child child(command, {nothing.get(), command.discards_output ? nothing.get() : out.get(), err.get()});
+  const bool ended = child.await(timeout);
+  const Seconds wall = now() - start;
+  rusage usage{};
+  const int status = child.end(&usage);
+  const auto seconds = [](const timeval& time) {
+    return Seconds(time.tv_sec) + std::chrono::microseconds(time.tv_usec);
+  };
+  return {status == 0,
+          describe(status),
+          read_all(out),
+          read_all(err),
+          !ended,
+          wall,
+          seconds(usage.ru_utime) + seconds(usage.ru_stime),
+          1024 * static_cast<double>(usage.ru_maxrss)};
 }
 
 double bytes_in(const std::string& file, std::string_view key) {
@@ -186,6 +213,15 @@ std::optional<Resident::Reply> Resident::resume(Seconds timeout, Seconds turn) {
   siginfo_t ignored{};
   waitid(P_PID, pid(), &ignored, WSTOPPED | WEXITED | WNOWAIT);
   return reply_.ends_with('\n') ? std::optional(Reply{Failure::none, reply_}) : std::nullopt;
+}
+
+void Resident::release() const {
+  if (pid() != 0) kill(-pid(), SIGCONT);
+}
+
+void Resident::finish(Seconds timeout) {
+  shutdown(socket_->get(), SHUT_WR);
+  if (pid() != 0 && child_->await(timeout)) child_->end();
 }
 
 Seconds Resident::stopped_between(Seconds from, Seconds to) const {

@@ -1,6 +1,7 @@
 // Child processes. Each is killed, with all that it started, if the lab dies, however it dies.
 #pragma once
 
+#include <sys/resource.h>
 #include <sys/types.h>
 
 #include <array>
@@ -34,6 +35,7 @@ struct Command {
   std::vector<std::string> words;
   Settings environment = {};  // on top of the lab's
   std::filesystem::path folder = {};
+  bool discards_output = false;  // when it is run to its end
 };
 
 // A process in a group of its own. The group does not outlive this object.
@@ -44,10 +46,11 @@ class Child {
   Child& operator=(const Child&) = delete;
   ~Child();
 
-  // Each gives the status as waitpid does, and may be called once.
-  int wait();
-  int end();
-  [[nodiscard]] pid_t pid() const { return pid_; }  // 0 after either
+  // Whether it ends by itself in that time.
+  [[nodiscard]] bool await(Seconds timeout) const;
+  // Gives the status as waitpid does, and may be called once.
+  int end(rusage* usage = nullptr);
+  [[nodiscard]] pid_t pid() const { return pid_; }  // 0 after that
 
  private:
   pid_t pid_;
@@ -59,9 +62,14 @@ struct Finished {
   std::string ending;  // "exit code 1", "signal 11 (Segmentation fault)"
   std::string out;
   std::string err;
+  bool timed_out = false;
+  Seconds wall{};
+  // With the processes that it waited for.
+  Seconds cpu{};
+  double peak_memory = 0;  // bytes, of the largest
 };
 
-Finished run_to_end(const Command& command);
+Finished run_to_end(const Command& command, Seconds timeout = Seconds::max());
 
 // The size after `key` in one of /proc's lists, such as "VmHWM:" in a process's status. 0 if it is absent.
 double bytes_in(const std::string& file, std::string_view key);
@@ -84,6 +92,11 @@ class Resident {
   // Lets the process run until it answers, or for `turn`; then there is nothing yet, and it can be resumed
   // again. The timeout is for its own running time since the line was sent.
   std::optional<Reply> resume(Seconds timeout, Seconds turn = Seconds::max());
+
+  // Lets it run on, unattended.
+  void release() const;
+  // Closes its input, and gives it time to end.
+  void finish(Seconds timeout);
 
   // How long it has been let run since the line was sent.
   [[nodiscard]] Seconds ran() const { return ran_; }

@@ -15,8 +15,6 @@ namespace {
 
 using nlohmann::json;
 
-constexpr double kShortestSlice = 1e-12;
-
 void require(bool condition, const char* problem) {
   if (!condition) throw std::invalid_argument(problem);
 }
@@ -33,9 +31,12 @@ class ProcessWorker final : public Worker {
             fmt::format("the worker speaks protocol {}, and this lab only up to {}; upgrade the lab", version,
                         kProtocolVersion));
       }
-      return Listing{reply.value("compiler", ""), reply.value("flags", ""),
+      return Listing{reply.value("compiler", ""),
+                     reply.value("flags", ""),
                      reply.value("offers", decltype(Listing::offers){}),
-                     reply.value("unused_isas", std::vector<std::string>{}), mapped_files()};
+                     reply.value("unused_isas", std::vector<std::string>{}),
+                     mapped_files(),
+                     reply.value("cells", std::vector<Settings>{})};
     });
   }
 
@@ -51,9 +52,11 @@ class ProcessWorker final : public Worker {
                                          w.value("flops", 0.0),
                                          w.value("bytes", 0.0),
                                          w.value("kinds", std::vector<int>{0}),
-                                         w.value("floor", 0.0)};
+                                         w.value("floor", 0.0),
+                                         !seconds_in(w.at("unit").get<std::string>())};
                  require(workload.work > 0 && !workload.kinds.empty(), "a pass must have work and slices");
                  pausable_ = reply.value("pausable", false);
+                 slices_ = workload.kinds.size();
                  return Prepared{workload, reply.value("settings", Settings{}), process_.ran().count(),
                                  reply.value("phases", Metrics{})};
                });
@@ -79,6 +82,11 @@ class ProcessWorker final : public Worker {
     const Counters counters(process_.pid());
     for (size_t index = 0; index < slices; ++index) slice(index, Seconds::max());
     return counters.totals();
+  }
+
+  std::vector<FunctionShare> sample() override {
+    size_t next = 0;
+    return sample_functions(process_.pid(), [&] { slice(next++ % slices_, Seconds::max()); });
   }
 
   Metrics limits() override {
@@ -140,14 +148,8 @@ class ProcessWorker final : public Worker {
     under_way_ = !answer;
     if (!answer) return std::nullopt;
     const std::string op = request.at("op");
-    const auto& [failure, text] = *answer;
-    if (failure == Resident::Failure::timed_out) {
-      throw WorkerFailure(Status::hung,
-                          fmt::format("no answer to \"{}\" within {:g} s", op, timeout_.count()));
-    }
-    if (failure == Resident::Failure::ended) {
-      throw WorkerFailure(Status::failed, "the worker ended with " + text);
-    }
+    expect_answer(*answer, op, timeout_);
+    const std::string& text = answer->text;
     try {
       const json reply = json::parse(text);
       if (reply.contains("unsupported")) throw WorkerFailure(Status::unsupported, reply["unsupported"]);
@@ -181,11 +183,21 @@ class ProcessWorker final : public Worker {
 
   Resident process_;
   Seconds timeout_;
+  size_t slices_ = 0;  // in a pass
   bool pausable_ = false;
   bool under_way_ = false;
 };
 
 }  // namespace
+
+void expect_answer(const Resident::Reply& reply, std::string_view request, Seconds timeout) {
+  if (reply.failure == Resident::Failure::timed_out) {
+    throw WorkerFailure(Status::hung,
+                        fmt::format("no answer to \"{}\" within {:g} s", request, timeout.count()));
+  }
+  if (reply.failure == Resident::Failure::ended)
+    throw WorkerFailure(Status::failed, "the worker ended with " + reply.text);
+}
 
 std::unique_ptr<Worker> start_worker(const Command& command, Seconds timeout) {
   return std::make_unique<ProcessWorker>(command, timeout);

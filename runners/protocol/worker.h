@@ -5,7 +5,7 @@
 #include <stdexcept>
 
 #include "results-schema/records.h"
-#include "runners/protocol/process.h"
+#include "runners/protocol/sampling.h"
 
 namespace inferlab::lab {
 
@@ -15,7 +15,11 @@ struct Input {
   std::string hash;
   uint64_t bytes = 0;
   std::filesystem::path reference = {};  // the right output; empty if it is not known
+  bool reference_is_base = false;        // it is only what the base computes
+  std::string checked_test = {};         // whose output stands for the cell's; empty for its own
 };
+
+constexpr double kShortestSlice = 1e-12;
 
 // A result, not an error of the lab's: it ends one arm of one round.
 struct WorkerFailure : std::runtime_error {
@@ -28,11 +32,13 @@ struct WorkerFailure : std::runtime_error {
 class Worker {
  public:
   struct Listing {
-    std::string compiler;
-    std::string flags;
-    std::map<std::string, std::vector<std::string>> offers;  // by axis: the values that work on this host
-    std::vector<std::string> unused_isas;                    // that the host has, above the best in the build
-    std::vector<std::filesystem::path> mapped_files;         // the program and its libraries
+    std::string compiler = {};
+    std::string flags = {};
+    std::map<std::string, std::vector<std::string>> offers =
+        {};                                                // by axis: the values that work on this host
+    std::vector<std::string> unused_isas = {};             // that the host has, above the best in the build
+    std::vector<std::filesystem::path> mapped_files = {};  // the program and its libraries
+    std::vector<Settings> cells = {};                      // if it has its own
   };
   struct Prepared {
     Workload workload;
@@ -45,6 +51,8 @@ class Worker {
     double seconds;
     double untimed = 0;  // the rest of the request's wall time
     std::optional<double> allocations = {};
+    // The request's wall time, in place of `untimed`, where the seconds are only a figure that it gave.
+    std::optional<double> elapsed = {};
   };
   struct Usage {
     int64_t major_faults = 0;
@@ -61,17 +69,26 @@ class Worker {
   virtual Prepared prepare(const Cell& cell, const Input& input) = 0;
   // A worker that can be paused is stopped after `turn`, and gives nothing yet: ask again to let it go on.
   virtual std::optional<Slice> slice(size_t index, Seconds turn) = 0;
+  // What follows is optional, and gives nothing by default.
+
   // Events over the first slices of a pass, by name.
-  virtual Metrics count(size_t slices) = 0;
-  // The least seconds for a pass under each of the device's limits, as measured now. May be empty.
-  virtual Metrics limits() = 0;
-  virtual std::vector<Route> profile(size_t index) = 0;  // empty if the worker has no routes to tell
+  virtual Metrics count(size_t /*slices*/) { return {}; }
+  // The least seconds for a pass under each of the device's limits, as measured now.
+  virtual Metrics limits() { return {}; }
+  virtual std::vector<Route> profile(size_t /*index*/) { return {}; }
+  // Over further slices.
+  virtual std::vector<FunctionShare> sample() { return {}; }
   // Writes what the cell computes as f32, and ends the prepared cell. Gives the number of logits in a row, or
-  // 0 for other values, or nothing if the worker has no output to give.
-  virtual std::optional<size_t> output(const Cell& cell, const Input& input,
-                                       const std::filesystem::path& file) = 0;
-  virtual Usage usage() = 0;
+  // 0 for other values.
+  virtual std::optional<size_t> output(const Cell& /*cell*/, const Input& /*input*/,
+                                       const std::filesystem::path& /*file*/) {
+    return std::nullopt;
+  }
+  virtual Usage usage() { return {}; }
 };
+
+// Throws WorkerFailure if the process ended or timed out instead.
+void expect_answer(const Resident::Reply& reply, std::string_view request, Seconds timeout);
 
 // A request that takes longer than `timeout` is a hang.
 std::unique_ptr<Worker> start_worker(const Command& command, Seconds timeout);

@@ -1,10 +1,11 @@
-// The worker's side of the protocol, for subjects that run on one of the engine's back ends.
+// The worker's side of the protocol.
 #pragma once
 
 #include <functional>
+#include <map>
+#include <memory>
 #include <stdexcept>
 
-#include "engine/backend/backend.h"
 #include "runners/protocol/names.h"
 
 namespace inferlab::worker {
@@ -14,17 +15,22 @@ struct Unsupported : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-struct Request {
-  std::string subject;  // the model or the kernel
-  std::string type;
-  TestName test;
-  std::string input;  // a file from the lab's generator, or the user's model
-};
+using Axes = std::map<std::string, std::string>;
 
 // What a cell computes, to be held against the same from the scalar kernels.
 struct Output {
   std::vector<float> values;
   size_t logits_per_row = 0;  // 0: the values are not logits
+};
+
+// One call of a kernel.
+struct Operation {
+  std::string op, type;
+  size_t rows, cols, batch;
+  std::string kernel, reason;
+  double seconds;
+  double wait_seconds = 0;
+  double decode_seconds = 0;
 };
 
 // A prepared cell. Slices are asked for in order, and a pass starts again at 0.
@@ -38,6 +44,10 @@ struct Job {
   virtual void slice(size_t index) = 0;
   virtual void warm_up() { slice(0); }
   virtual Output output() = 0;  // of a job that has run nothing else
+  // Runs the slice too.
+  virtual std::vector<Operation> profile(size_t /*index*/) {
+    throw Unsupported("this test has no operations");
+  }
 
   // Per pass. Raise the version whenever a change here alters what is timed.
   int version = 1;
@@ -51,12 +61,38 @@ struct Job {
   std::vector<int> kinds{0};
 };
 
-// Makes jobs on one back end, and may keep what they share.
-using JobMaker = std::function<std::unique_ptr<Job>(const Request&)>;
+// What a worker measures. It has one job at a time.
+struct Subject {
+  struct Listing {
+    std::string compiler, flags;
+    std::map<std::string, std::vector<std::string>> offers;
+    std::vector<std::string> unused_isas;
+  };
+  struct Limits {
+    double compute, bandwidth;  // the least seconds for a pass
+  };
+
+  Subject() = default;
+  Subject(const Subject&) = delete;
+  Subject& operator=(const Subject&) = delete;
+  virtual ~Subject() = default;
+
+  virtual Listing list() = 0;
+  virtual std::unique_ptr<Job> make_job(const Axes& cell, const TestName& test, const std::string& input) = 0;
+  virtual Axes settings() = 0;
+  virtual bool pausable() = 0;
+  virtual void wake() {}         // just before a slice's clock starts
+  virtual void synchronize() {}  // just before it stops
+  virtual std::vector<Operation> profile(Job& job, size_t index) { return job.profile(index); }
+  virtual std::optional<Limits> limits(const Job& /*job*/) { return std::nullopt; }
+};
 
 size_t allocations();  // by this process so far
+double now();          // CLOCK_MONOTONIC, which the lab reads too
+// Throws Unsupported if the host has fewer CPUs.
+void check_threads(size_t threads);
 
 // Answers requests on standard input until it closes. Returns the exit code.
-int serve(const std::string& subject_axis, const std::function<JobMaker(engine::Backend&)>& attach);
+int serve(const std::function<std::unique_ptr<Subject>()>& make_subject);
 
 }  // namespace inferlab::worker

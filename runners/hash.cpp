@@ -1,11 +1,10 @@
-#include "lab/hash.h"
+#include "runners/hash.h"
 
 #include <fmt/ranges.h>
 #include <xxhash.h>
 
 #include <fstream>
 #include <set>
-#include <sstream>
 
 namespace inferlab::lab {
 
@@ -20,8 +19,14 @@ std::string hash_of(std::initializer_list<std::string_view> parts) {
 
 std::string hash_of_files(std::span<const std::filesystem::path> files) {
   std::set<std::string> hashes;
+  std::string chunk(1 << 20, '\0');
   for (const std::filesystem::path& file : files) {
-    hashes.insert(hash_of({(std::ostringstream() << std::ifstream(file, std::ios::binary).rdbuf()).view()}));
+    std::string hash;
+    for (std::ifstream in(file, std::ios::binary); in;) {
+      hash = hash_of(
+          {hash, std::string_view(chunk).substr(0, in.read(chunk.data(), std::ssize(chunk)).gcount())});
+    }
+    hashes.insert(hash);
   }
   return hash_of({fmt::to_string(fmt::join(hashes, ""))});
 }
