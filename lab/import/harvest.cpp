@@ -23,8 +23,10 @@ void Harvest::add(Measurement measurement) {
 void Harvest::end_gbench_run() {
   for (gbench::Result& result : gbench::combine(std::exchange(rows, {}))) {
     const gbench::Row& row = result.row;
-    if (row.status == Status::ok && !seconds_in(row.unit))
+    if (row.status == Status::ok && !seconds_in(row.unit)) {
+      numbers.line = row.line;
       throw Error("\"{}\" of {} is no unit of time", row.unit, row.name);
+    }
     Measurement m{row.name,        {{"runner", "gbench"}, {"test", row.name}}, row.time, row.unit, false,
                   result.deviation};
     m.take_samples(std::move(result.samples));
@@ -40,13 +42,19 @@ double Harvest::number(const std::string& text) {
   throw Error("\"{}\" is not a number of 0 or more", text.substr(0, 80));
 }
 
+double Harvest::number(const Record& record, std::initializer_list<std::string_view> keys) try {
+  return number(record.text(keys));
+} catch (const Error& error) {
+  throw Error("its {}: {}", *keys.begin(), error.what());
+}
+
 Figure Harvest::figure(const std::string& text) {
   if (const std::optional<Figure> value = numbers.figure(text)) return *value;
   throw Error("\"{}\" is not a number of 0 or more, with or without a spread", text.substr(0, 80));
 }
 
 std::vector<double> Harvest::list(const std::string& text) {
-  static const Pattern item(R"([^\[\], ]+)");
+  static const Pattern item(R"([^\[\], "]+)");
   std::vector<double> values;
   for (const Pattern::Match& m : item.find_all(text)) values.push_back(number(m[0]));
   return values;

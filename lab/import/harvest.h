@@ -21,6 +21,7 @@ struct Harvest {
   void end_gbench_run();
   // Each throws if the text is none.
   double number(const std::string& text);
+  double number(const Record& record, std::initializer_list<std::string_view> keys);
   Figure figure(const std::string& text);
   std::vector<double> list(const std::string& text);  // "[1,2]"
 };

@@ -162,6 +162,17 @@ TEST(Import, LlamaBenchsRecordsAgreeAcrossFormats) {
   EXPECT_THAT(error(R"({"n_gen": 8, "avg_ns": 4000000000, "avg_ts": 0.1})"), HasSubstr("may have slipped"));
 }
 
+TEST(Import, ASpreadsheetsSpellingMakesNoOtherCell) {
+  const Measurement m = read_results(
+                            "My report;;;;;;\nBuild commit;N threads;N batch;Tensor split;N gen;Avg "
+                            "ts;Remarks\n3 469 684;16,0;4 096;0;8;2,5;fine",
+                            "f")
+                            .measurements.at(0);
+  EXPECT_EQ(m.cell().id(), "llama-cpp/tg8/n_batch=4096/threads=16");
+  EXPECT_EQ(m.commit, "3469684");
+  EXPECT_EQ(m.label, "");
+}
+
 TEST(Import, AHeaderThatLacksABackEndIsAlignedFromTheRight) {
   const std::string text = "build_commit,build_number,cuda,cpu_info,n_gen,avg_ts\n1234567,9,1,0,CPU,8,2.5";
   EXPECT_THAT(results(text), ElementsAre("tg8 = 2.5 t/s"));

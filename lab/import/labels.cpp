@@ -24,7 +24,7 @@ int side_rank(const std::string& label) {
 }
 
 std::optional<std::string> heading_in(const std::string& line, bool set_apart) {
-  static const Pattern markup(R"(<[^<>]*>|[*`|\t]|^[\s#=_+-]+|[\s#=_:.-]+$)");
+  static const Pattern markup(R"(<[^<>]*>|[*`|\t]|^[\s#=_+-]+|[\s#=_:.,;-]+$)");
   static const Pattern short_phrase(R"(^[\w(][^\s:=]*(?: [^\s:=]+){0,3}$)");
   static const Pattern log_line(R"(^\s*(?:```|~~~|\$ |\./|[\w.]+: +\S))");
   constexpr size_t kLongest = 160;

@@ -60,6 +60,22 @@ void name_model(std::string text, Measurement& m) {
   m.axes["model"] = text.starts_with("LLaMA") ? "llama" + text.substr(5) : text;
 }
 
+// As llama-bench writes it, whatever a spreadsheet has made of it.
+std::string spell_setting(const Field& field, const BenchField* known) {
+  static const Pattern grouped(R"(^[1-9]\d{0,2}(?:[., ]\d{3})+$)");
+  static const Pattern separator("[., ]");
+  static const Pattern zeros(R"(^(-?\d+)(?:[.,]00?)$)");
+  static const Pattern zero(R"(^0(?:[.,]0*)?(?:e[-+]\d+)?$)");
+  std::string lower = lower_case(field.text);
+  if (lower == "true" || lower == "yes") return "1";
+  if (lower == "false" || lower == "no") return "0";
+  if (known != nullptr && known->type == BenchField::Type::text) {
+    if (known->name == "tensor_split" && zero.occurs_in(lower)) return std::string(known->usual);
+    return lower == known->usual ? lower : field.text;
+  }
+  return grouped.occurs_in(lower) ? separator.replace(lower, "") : zeros.replace(field.text, "$1");
+}
+
 // Takes a column that describes the result. Others than llama-bench's own are settings if `any` is set.
 void describe(const Field& field, bool any, Measurement& m) {
   static const std::set<std::string_view> flagged_backends{"cuda", "vulkan", "kompute", "metal",
@@ -68,40 +84,44 @@ void describe(const Field& field, bool any, Measurement& m) {
       "",          "test",       "n_prompt",   "n_gen",    "n_depth", "avg_ns",        "stddev_ns",
       "stddev_ts", "samples_ns", "samples_ts", "gpu_blas", "ggml_op", "op_parameters", "#"};
   static const Pattern hash("^[0-9a-f]{7,40}$");
-  const std::string lower = lower_case(field.text);
-  const std::string text = lower == "true" || lower == "yes"   ? "1"
-                           : lower == "false" || lower == "no" ? "0"
-                                                               : field.text;
+  static const Pattern number(R"(^-?[\d.]+$)");
   const BenchField* known = find_bench_field(field.key);
+  const std::string text = spell_setting(field, known);
   if (text.empty() || not_settings.contains(field.key)) return;
   if (field.key == "build_commit" || field.key == "commit" || field.key == "build" || field.key == "branch" ||
       field.key == "version") {
-    if (field.text != "unknown")
-      (field.key == "build_commit" || hash.occurs_in(field.text) ? m.commit : m.label) = field.text;
+    const bool is_commit = field.key == "build_commit" || hash.occurs_in(field.text);
+    if (text != "unknown") (is_commit ? m.commit : m.label) = is_commit ? text : field.text;
   } else if (field.key == "test_time") {
     m.time = read_time(text);
   } else if (flagged_backends.contains(field.key) && (text == "0" || text == "1")) {
     std::string& backends = m.axes.try_emplace("backend", "cpu").first->second;
-    if (text == "1") backends = backends == "cpu" ? field.key : backends + "," + field.key;
+    if (text == "1")
+      backends = backends == "cpu"
+                     ? field.key
+                     : fmt::format("{},{}", std::max(backends, field.key), std::min(backends, field.key));
   } else if (known == nullptr) {
-    if (any && !is_derived(field) && field.key != "runner") m.axes[field.key] = text;
+    // Words in a column that nobody knows may be a remark, so they tell results apart only where nothing else
+    // does.
+    if (any && !is_derived(field) && field.key != "runner")
+      (number.occurs_in(text) ? m.axes : m.facts)[field.key] = text;
   } else if (known->role == BenchField::Role::fact) {
     m.facts[std::string(known->name)] = text;
   } else if (known->axis == "model") {
     name_model(text, m);
   } else {
     m.axes[std::string(known->axis)] = known->axis == "file"      ? text.substr(text.find_last_of("/\\") + 1)
-                                       : known->axis == "backend" ? lower
+                                       : known->axis == "backend" ? lower_case(text)
                                                                   : text;
   }
 }
 
 // llama-bench's CSV, JSON and SQL.
 void read_bench_fields(const Record& record, Harvest& harvest) {
-  Measurement m{"", {{"runner", kLlama}}, harvest.number(record.text({"avg_ts"})), "t/s", true};
+  Measurement m{"", {{"runner", kLlama}}, harvest.number(record, {"avg_ts"}), "t/s", true};
   for (const Field& field : record) describe(field, field.key != "avg_ts", m);
   const auto count = [&](std::string_view key) {
-    return record.has(key) ? std::llround(harvest.number(record.text({key}))) : 0;
+    return record.has(key) ? std::llround(harvest.number(record, {key})) : 0;
   };
   const auto [prompt, generated, depth] = std::tuple(count("n_prompt"), count("n_gen"), count("n_depth"));
   const std::string counted = prompt > 0 && generated > 0 ? fmt::format("pp{}+tg{}", prompt, generated)
@@ -116,12 +136,12 @@ void read_bench_fields(const Record& record, Harvest& harvest) {
   const auto tokens =
       static_cast<double>(m.test.find("@pp") != std::string::npos ? generated : prompt + generated);
   if (record.has("avg_ns") && tokens > 0) {
-    const double agreement = m.value * 1e-9 * harvest.number(record.text({"avg_ns"})) /
-                             tokens;  // a mean of rates is a little higher
+    const double agreement =
+        m.value * 1e-9 * harvest.number(record, {"avg_ns"}) / tokens;  // a mean of rates is a little higher
     if (agreement < 0.9 || agreement > 20)
       throw Error("its avg_ts does not go with its avg_ns and its tokens; the columns may have slipped");
   }
-  if (record.has("stddev_ts")) m.spread = harvest.number(record.text({"stddev_ts"}));
+  if (record.has("stddev_ts")) m.spread = harvest.number(record, {"stddev_ts"});
   std::vector<double> samples = harvest.list(record.text({"samples_ns", "samples_ts"}));
   for (double& sample : samples) sample = record.has("samples_ns") ? 1e9 * tokens / sample : sample;
   m.take_samples(std::move(samples));
@@ -174,7 +194,7 @@ void read_bench_table(const Record& record, Harvest& harvest) {
 // batched-bench and sweep-bench. Only in the second, which has no batch, is N_KV the depth.
 void read_sweep(const Record& record, Harvest& harvest) {
   const auto count = [&](std::initializer_list<std::string_view> keys) {
-    return std::llround(harvest.number(record.text(keys)));
+    return std::llround(harvest.number(record, keys));
   };
   const bool batched = record.has("b") || record.has("pl");
   Measurement common{"", harvest.context, 0, "t/s", true};
@@ -204,7 +224,7 @@ void read_operation(const Record& record, Harvest& harvest) {
                             record.text({"backend_name"}));
   for (const Field& field : record) describe(field, false, m);
   if (record.has("device_description")) m.facts["gpu_info"] = record.text({"device_description"});
-  m.value = harvest.number(record.text({"time_us"}));
+  m.value = harvest.number(record, {"time_us"});
   if (record.text({"supported"}) == "0") {
     m.status = Status::unsupported;
     m.message = "not supported";
@@ -219,7 +239,7 @@ RecordReader llama_reader_for(const Record& r) {
   if (r.has("pp") && r.has("tg") && (r.has("n_kv") || r.has("b"))) return read_sweep;
   if (r.has("op_name") && r.has("op_params")) return read_operation;
   // In a row of results the name of a test is a whole cell, and figures follow it.
-  static const Pattern figure(R"(^[\d.,]+(?: |$))");
+  static const Pattern figure(R"(^[\d.,]+(?:$| *[^\w ]| [MG]iB))");
   const bool names_tests = r.has("test") || r.has("ggml_op") || std::ranges::any_of(r, [](const Field& f) {
                              return test_in_header().occurs_in(f.name);
                            });

@@ -149,7 +149,7 @@ class Reader {
     static const Pattern rule(
         R"(^[\s|:+=,;-]*$|^\s*(?:```|~~~)|^(?:\s*</?(?:details|pre|p|br|code)\s*/?>)+$)");
     static const Pattern header_word(
-        R"((?i)/s|flops|avg_ts|real_time|value|op_name|mean|n_kv|(?:pp|tg)[- _]?\d)");
+        R"((?i)/s|flops|avg.ts|real.time|value|op.name|mean|n.kv|(?:pp|tg)[- _]?\d)");
     std::string line = trim(raw);
     const bool set_apart = std::exchange(after_gap_, false);
     if (rule.occurs_in(line)) {
@@ -254,7 +254,7 @@ class Reader {
     if (like_a_result.occurs_in(line) || (table_ && table_->is_csv() && delimited.occurs_in(line))) {
       harvest_->warn("this looks like a result, and was left out: " + problem);
     } else if (const std::optional<std::string> heading =
-                   heading_in(line, set_apart && !line.starts_with('|'))) {
+                   heading_in(line, set_apart && line.find_first_of("|,;") == std::string::npos)) {
       harvest_->end_gbench_run();
       headings_.push_back({harvest_->numbers.line, *heading});
     }

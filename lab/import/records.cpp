@@ -11,24 +11,27 @@ namespace {
 
 void read_gbench_csv(const Record& record, Harvest& harvest) {
   static const Pattern no_time("_(cv|BigO|RMS)$");
-  gbench::Row row{record.text({"name"}), 0, record.has("time_unit") ? record.text({"time_unit"}) : "ns"};
+  gbench::Row row{record.text({"name"}), 0,
+                  record.has("time_unit") ? lower_case(record.text({"time_unit"})) : "ns"};
+  if (!record.has("time_unit") && harvest.rows.empty())
+    harvest.warn("there is no column time_unit, so times were taken to be in ns");
   row.line = harvest.numbers.line;
   row.message = record.text({"error_message"});
   if (record.text({"real_time"}).empty()) {
+    if (row.message.empty()) row.message = "its real_time is empty";
     row.status = lower_case(record.text({"error_occurred"})) == "true" ? Status::failed : Status::unsupported;
   } else if (no_time.occurs_in(row.name) && !seconds_in(row.unit)) {
     return;
   } else {
-    row.time = harvest.number(record.text({"real_time"}));
+    row.time = harvest.number(record, {"real_time"});
   }
   harvest.rows.push_back(std::move(row));
 }
 
 void read_hyperfine(const Record& record, Harvest& harvest) {
   const std::string command = record.text({"command"});
-  Measurement m{
-      command, {{"runner", "command"}, {"test", command}}, harvest.number(record.text({"mean"})), "s"};
-  if (!is_blank(record.text({"stddev"}))) m.spread = harvest.number(record.text({"stddev"}));
+  Measurement m{command, {{"runner", "command"}, {"test", command}}, harvest.number(record, {"mean"}), "s"};
+  if (!is_blank(record.text({"stddev"}))) m.spread = harvest.number(record, {"stddev"});
   m.take_samples(harvest.list(record.text({"times"})));
   if (record.text({"exit_codes"}).find_first_not_of("[0, ]") != std::string::npos) {
     m.status = Status::failed;

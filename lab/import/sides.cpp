@@ -62,9 +62,11 @@ size_t distinct_cells(const Sides& sides, const std::vector<std::string>& keys) 
 
 std::vector<std::string> identifying_keys(const Sides& sides) {
   std::array<std::set<std::string>, 2> stated;
+  std::set<std::string> facts;
   for (size_t i = 0; i < 2; ++i) {
     for (const Measurement& m : sides[i].measurements) {
       for (const auto& [key, value] : m.axes) stated[i].insert(key);
+      for (const auto& [key, value] : m.facts) facts.insert(key);
     }
   }
   std::vector<std::string> keys{"runner", "test"};
@@ -85,8 +87,9 @@ std::vector<std::string> identifying_keys(const Sides& sides) {
   stated[0].merge(stated[1]);
   stated[0].erase("file");
   std::vector<std::string> candidates(stated[0].begin(), stated[0].end());
-  candidates.insert(candidates.end(),
-                    {"host", "cpu_info", "gpu_info", "model_n_params", "file", "model_size"});
+  facts.erase("build_number");
+  candidates.insert(candidates.end(), facts.begin(), facts.end());
+  candidates.emplace_back("file");
   size_t most = distinct_cells(sides, keys);
   for (const std::string& key : candidates) {
     keys.push_back(key);
