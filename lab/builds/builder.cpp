@@ -125,7 +125,9 @@ Runnable build_outside(const Builder& builder, const Side& side, std::span<const
     std::ranges::copy(listing.mapped_files, std::back_inserter(outside.files));
     if (!side.commit.empty())
       std::ranges::copy(fs::directory_iterator(path / "bin"), std::back_inserter(outside.files));
+    // Its place counts too: a copy elsewhere may find other files beside it.
     runnable.build.binary_hash = hash_of({runnable.build.binary_hash, hash_of_files(outside.files),
+                                          side.path.lexically_normal().string(),
                                           salt(side, outside.files.empty() ? "" : outside.files.front())});
   }
   return runnable;

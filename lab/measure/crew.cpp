@@ -19,6 +19,8 @@ constexpr size_t kMostSlices = 256;
 constexpr double kLeastSeconds = 0.02;
 constexpr double kAmpleSeconds = 0.5;
 constexpr size_t kDiagnosedSlices = 8;
+// A round of whole invocations has nothing to load, and eight rough ones decide sooner than four fine ones.
+constexpr double kInvokedSlack = 2.5;
 
 // A slice that is still running after the first of these goes on in short turns with the other arms' slices.
 // Whole, they would lie too far apart to meet the same noise.
@@ -172,6 +174,7 @@ bool Crew::has_enough(std::span<const size_t> members, double precision) const {
     if (seconds >= kAmpleSeconds || slices.size() >= kMostSlices) return true;
     least |= slices.size() >= kLeastSlices && seconds >= kLeastSeconds;
   }
+  if (least && !arms_[members[0]].metrics.contains(kUntimed)) precision *= kInvokedSlack;
   return least && (members.size() != 2 ||
                    median_error(arms_[members[0]].slices, arms_[members[1]].slices) <= precision);
 }

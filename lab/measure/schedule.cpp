@@ -163,10 +163,13 @@ void Scheduler::compare(const Contender& base, const Contender& head, std::span<
   bool extended = false;
   while (true) {
     const Comparison so_far = judge(*rounds_, all, question);
-    // The pool costs a round of every cell, and cannot change the answer once one of them blocks.
-    const bool blocked = std::ranges::any_of(
-        so_far.cells, [](const CellResult& r) { return r.verdict && blocks(*r.verdict); });
-    const bool pooling = so_far.pooled && !so_far.pooled->settled && !blocked;
+    // The pool costs a round of every cell, and cannot change the answer once one of them blocks. So it waits
+    // for the suspects.
+    const bool held = std::ranges::any_of(so_far.cells, [&](const CellResult& r) {
+      const bool pending = r.suspect && !r.settled && wanted.contains(r.cell) && worth_another(r.cell);
+      return pending || (r.verdict && blocks(*r.verdict));
+    });
+    const bool pooling = so_far.pooled && !so_far.pooled->settled && !held;
     std::vector<Task> tasks;
     for (const CellResult& result : so_far.cells) {
       if (!wanted.contains(result.cell) || !worth_another(result.cell)) continue;

@@ -17,6 +17,8 @@ constexpr double kPooledShare = 0.3;    // of the threshold
 constexpr double kLayoutBias = 0.005;   // what link order alone does to every cell of a build
 constexpr double kAssumedDrift = 0.05;  // between runs, until a host has shown its own
 constexpr double kLeastDriftFreedom = 3;
+// Of KL divergence. Builds of llama.cpp differ in whether they round activations to int8, and rightly so.
+constexpr double kPeerSlack = 0.01;
 
 struct Sighting {
   const Round* round;
@@ -175,7 +177,8 @@ std::optional<Ruling> judge_work(const CellResult& result, bool has_baseline) {
                     a.version, b.version, a.work, b.work)};
   }
   const bool base_wrong = base != nullptr && wrong_output(nullptr, *base);
-  if (const std::optional<std::string> why = wrong_output(base, head)) {
+  const double slack = result.cell["runner"] == "llama-cpp" ? kPeerSlack : 0;
+  if (const std::optional<std::string> why = wrong_output(base, head, slack)) {
     return base_wrong ? Ruling{Verdict::inconclusive, "broken on both sides: " + *why, true, true}
                       : Ruling{Verdict::wrong, *why};
   }

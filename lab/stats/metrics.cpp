@@ -115,13 +115,15 @@ MetricsVerdict judge_metrics(PairedArms rounds, const Rule& rule, bool with_time
   return verdict;
 }
 
-std::optional<std::string> wrong_output(const Metrics* base, const Metrics& head) {
+std::optional<std::string> wrong_output(const Metrics* base, const Metrics& head, double slack) {
   for (const Check& check : kChecks) {
     if (!head.contains(check.key)) continue;
     const double error = head.at(check.key);
     const bool relative =
         base != nullptr && base->contains(check.key) && base->at(check.key) <= check.hopeless;
-    if (error <= (relative ? kErrorGrowth * base->at(check.key) + check.floor : check.hopeless)) continue;
+    if (error <=
+        (relative ? kErrorGrowth * base->at(check.key) + std::max(check.floor, slack) : check.hopeless))
+      continue;
     return fmt::format("wrong output: its {} is {}{}", check.name,
                        error < 1e20 ? fmt::format("{:.2g}", error) : "not finite",
                        relative ? fmt::format(", and the base's is {:.2g}", base->at(check.key)) : "");

@@ -38,8 +38,8 @@ using PairedArms = std::span<const std::pair<const Arm*, const Arm*>>;
 MetricsVerdict judge_metrics(PairedArms rounds, const Rule& rule, bool with_times);
 
 // Says why if the head's output is too far from the reference: much further than the base's or, with no
-// base, beyond any rounding.
-std::optional<std::string> wrong_output(const Metrics* base, const Metrics& head);
+// base, beyond any rounding. Up to `slack` more is let pass.
+std::optional<std::string> wrong_output(const Metrics* base, const Metrics& head, double slack = 0);
 
 bool is_checked(const Metrics& metrics);
 

@@ -113,13 +113,16 @@ Ways attach(const Site& site) {
       {"cpu", {cost("ms", 1e-3), [](const Finished& f) { return std::max(f.cpu.count(), 1e-6); }}},
       {"memory", {cost("MiB", 16), [](const Finished& f) { return std::max(f.peak_memory, 1.0) / kMiB; }}}};
   for (const std::string& figure : site.figures) add_figure(figure, readings);
-  const Command command{.words = {"sh", "-c", site.command}, .discards_output = site.figures.empty()};
+  const Command command{
+      .words = {"sh", "-c", site.command}, .discards_output = site.figures.empty(), .placed = true};
   return {nullptr,
           [=](Seconds timeout) { return std::make_unique<CommandWorker>(command, readings, timeout); }};
 }
 
 Ways attach_worker(const Site& site) {
-  return {[line = site.command](Seconds timeout) { return start_worker({{"sh", "-c", line}}, timeout); },
+  return {[line = site.command](Seconds timeout) {
+            return start_worker({.words = {"sh", "-c", line}, .placed = true}, timeout);
+          },
           nullptr};
 }
 

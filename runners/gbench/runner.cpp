@@ -21,7 +21,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // With no suffix, which versions before 1.8 refuse and later ones only warn about.
-constexpr const char* kSliceTime = "0.002";
+constexpr const char* kSliceTime = "0.001";
 constexpr const char* kSampledTime = "0.1";
 
 std::string read_file(const fs::path& path) {
@@ -90,6 +90,7 @@ class SuiteWorker final : public Worker {
     if (!suites_.contains(cell["suite"]))
       throw WorkerFailure(Status::unsupported, "this side has no such suite");
     suite_ = suites_.at(cell["suite"]);
+    suite_.placed = true;
     name_ = cell["test"];
     if (resident_ && !process_) {
       suite_.environment["LAB_RESIDENT"] = "serve";

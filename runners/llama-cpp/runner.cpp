@@ -73,14 +73,17 @@ Ways attach(const Site& site) {
   const Installation installation(site.path);
   Ways ways;
   if (!installation.bench.empty()) {
-    ways.invoked = [command = Command{{installation.bench}, installation.environment()}](Seconds timeout) {
+    ways.invoked = [command = Command{.words = {installation.bench},
+                                      .environment = installation.environment(),
+                                      .placed = true}](Seconds timeout) {
       return start_llama_bench(command, timeout);
     };
   }
   try {
     const Command worker{
-        {site.programs / llama_cpp_runner().program(), installation.compile_adapter(site.cache)},
-        installation.environment()};
+        .words = {site.programs / llama_cpp_runner().program(), installation.compile_adapter(site.cache)},
+        .environment = installation.environment(),
+        .placed = true};
     start_worker(worker, site.timeout)->list();
     ways.resident = [worker](Seconds timeout) { return start_worker(worker, timeout); };
   } catch (const std::runtime_error& error) {

@@ -73,6 +73,8 @@ class TokenJob final : public Job {
     }
     std::vector<Operation> operations;
     context_->observer = [&](const llama::Node& node) {
+      static const std::set<std::string> views{"NONE", "VIEW", "RESHAPE", "PERMUTE", "TRANSPOSE"};
+      if (views.contains(node.op)) return;
       operations.push_back({lower_case(node.op), lower_case(node.type), static_cast<size_t>(node.rows),
                             static_cast<size_t>(node.cols), static_cast<size_t>(node.batch), node.buffer,
                             "the buffer that holds its data", node.seconds});

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -30,18 +31,33 @@ std::string read_all(const Descriptor& file) {
   return text;
 }
 
+// Moves this process to the first or the last of its CPUs, without tying it there.
+void move_to(bool last) {
+  cpu_set_t allowed{};
+  sched_getaffinity(0, sizeof allowed, &allowed);
+  cpu_set_t one{};
+  for (int i = 0; i < CPU_SETSIZE && CPU_COUNT(&one) == 0; ++i) {
+    const int cpu = last ? CPU_SETSIZE - 1 - i : i;
+    if (CPU_ISSET(cpu, &allowed)) CPU_SET(cpu, &one);
+  }
+  sched_setaffinity(0, sizeof one, &one);
+  sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 // The lab has one thread, so the child may do more between fork and exec than POSIX promises.
 pid_t start(const Command& command, const std::array<int, 3>& streams) {
   std::vector<std::string> words = command.words;
   std::vector<char*> argv(words.size() + 1);
   for (size_t i = 0; i < words.size(); ++i) argv[i] = words[i].data();
   const pid_t parent = getpid();
+  if (command.placed) move_to(true);  // out of its way
   const pid_t pid = fork();
   if (pid < 0) throw Error("cannot start {}: {}", words.front(), std::strerror(errno));
   setpgid(pid, pid);  // on both sides, since either may run first
   if (pid > 0) return pid;
 
   prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (command.placed) move_to(false);
   for (int fd = 0; fd < 3; ++fd) dup2(streams[fd], fd);
   for (const auto& [name, value] : command.environment) setenv(name.c_str(), value.c_str(), 1);
   if (getppid() == parent && (command.folder.empty() || chdir(command.folder.c_str()) == 0)) {
@@ -215,8 +231,11 @@ std::optional<Resident::Reply> Resident::resume(Seconds timeout, Seconds turn) {
   return reply_.ends_with('\n') ? std::optional(Reply{Failure::none, reply_}) : std::nullopt;
 }
 
-void Resident::release() const {
-  if (pid() != 0) kill(-pid(), SIGCONT);
+bool Resident::speaks(Seconds timeout) const {
+  pollfd waiting{socket_->get(), POLLIN, 0};
+  char first = 0;
+  return poll(&waiting, 1, static_cast<int>(1000 * timeout.count())) > 0 &&
+         recv(socket_->get(), &first, 1, 0) > 0;
 }
 
 void Resident::finish(Seconds timeout) {

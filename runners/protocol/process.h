@@ -36,6 +36,9 @@ struct Command {
   Settings environment = {};  // on top of the lab's
   std::filesystem::path folder = {};
   bool discards_output = false;  // when it is run to its end
+  // It starts on the same CPU as all others that have this, and is free to leave. Two CPUs of a virtual
+  // machine can differ twofold in speed for seconds on end.
+  bool placed = false;
 };
 
 // A process in a group of its own. The group does not outlive this object.
@@ -93,8 +96,8 @@ class Resident {
   // again. The timeout is for its own running time since the line was sent.
   std::optional<Reply> resume(Seconds timeout, Seconds turn = Seconds::max());
 
-  // Lets it run on, unattended.
-  void release() const;
+  // For one that is never stopped: whether it writes something in that time.
+  [[nodiscard]] bool speaks(Seconds timeout) const;
   // Closes its input, and gives it time to end.
   void finish(Seconds timeout);
 

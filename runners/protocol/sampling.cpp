@@ -43,11 +43,10 @@ std::vector<FunctionShare> read_perf_report(const std::string& report, const std
 std::vector<FunctionShare> sample_functions(pid_t process, const std::function<void()>& step) {
   const Temporary data(std::filesystem::temp_directory_path());
   // perf starts the shell once it is sampling, and ends when the shell does.
-  Resident perf(
-      {{"perf", "record", "--quiet", "--no-buildid", "--no-buildid-cache", "-e", "cpu-clock", "-F", "4000",
-        "-p", std::to_string(process), "-o", data.path, "--", "sh", "-c", "echo; read -r line"}});
-  if (perf.resume(kPatience)->failure != Resident::Failure::none) return {};
-  perf.release();
+  Resident perf({{"perf", "record", "--quiet", "--no-buildid", "--no-buildid-cache", "--no-bpf-event", "-e",
+                  "cpu-clock", "-F", "4000", "-p", std::to_string(process), "-o", data.path, "--", "sh", "-c",
+                  "echo; read -r line"}});
+  if (!perf.speaks(kPatience)) return {};
   for (const auto end = std::chrono::steady_clock::now() + kSampledFor;
        std::chrono::steady_clock::now() < end;)
     step();
