@@ -1,8 +1,12 @@
 #include "lab/builds/outside.h"
 
+#include <fcntl.h>
 #include <fmt/ranges.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <random>
+#include <set>
 
 #include "results-schema/error.h"
 #include "runners/pattern.h"
@@ -10,6 +14,25 @@
 namespace inferlab::lab {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+// Which physical pages hold a program's code can move its time by several percent: two builds with the same
+// function differed by 8% in every round alike, since the system keeps a file's pages. So they are drawn
+// again. Pages that any process has mapped stay as they are.
+void move_in_memory(const fs::path& file) {
+  constexpr size_t kLargest = 32 << 20;
+  std::error_code gone;
+  const size_t size = fs::file_size(file, gone);
+  if (size > kLargest) return;
+  const Descriptor in(open(file.c_str(), O_RDONLY | O_CLOEXEC), "open " + file.string());
+  posix_fadvise(in.get(), 0, 0, POSIX_FADV_DONTNEED);
+  // Filled first, so that some of the pages that were just freed are taken.
+  std::vector<char> buffer(size + std::random_device()() % (size + 1));
+  static_cast<void>(!read(in.get(), buffer.data(), size));
+}
+
+}  // namespace
 
 std::string variant_for(const Cell& cell) {
   std::vector<std::string> parts;
@@ -23,6 +46,9 @@ std::unique_ptr<Worker> OutsideBuild::start(const Cell& cell, Seconds timeout) c
   const auto way = ways.find(ways.contains(variant_for(cell)) ? variant_for(cell) : "");
   if (cell["runner"] != runner || way == ways.end()) {
     throw WorkerFailure(Status::unsupported, fmt::format("this build has no {} worker", cell["runner"]));
+  }
+  for (const fs::path& file : std::set(files.begin(), files.end())) {
+    if (!file.string().starts_with("/usr/lib")) move_in_memory(file);
   }
   return (invoked ? way->second.invoked : way->second.resident)(timeout);
 }
