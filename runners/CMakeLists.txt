@@ -20,7 +20,7 @@ if(INFERLAB_WORKERS_ONLY)
 endif()
 
 add_library(llama-features STATIC llama-cpp/features.cpp)
-add_executable(lab-worker-llama-cpp llama-cpp/worker.cpp)
+add_executable(lab-worker-llama-cpp llama-cpp/pinning.cpp llama-cpp/worker.cpp)
 target_link_libraries(lab-worker-llama-cpp PRIVATE worker llama-features ${CMAKE_DL_LIBS})
 inferlab_embed(adapter.inc llama-cpp/adapter.h llama-cpp/adapter.cpp)
 

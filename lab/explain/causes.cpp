@@ -156,6 +156,7 @@ std::vector<Cause> explain(const CellResult& result, const std::optional<Build>&
   for (const auto& [what, field] :
        {std::pair{"compiler", &Build::compiler}, {"compiler flags", &Build::flags}}) {
     if (direction == 0 || !base || !head || (*base).*field == (*head).*field) continue;
+    if (((*base).*field).empty() || ((*head).*field).empty()) continue;  // not told
     causes.push_back({what, fmt::format(R"("{}" -> "{}")", (*base).*field, (*head).*field), "build", {}});
   }
   for (const auto& [setting, now] : result.head->settings) {

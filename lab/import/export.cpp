@@ -9,6 +9,7 @@
 #include "lab/import/fields.h"
 #include "lab/report/text.h"
 #include "runners/choices.h"
+#include "runners/llama-cpp/settings.h"
 #include "runners/pattern.h"
 
 namespace inferlab::lab {
@@ -58,6 +59,10 @@ Json bench_row(const Measurement& m) {
   const auto tokens = static_cast<double>(count(1) + count(2));
   Json row{{"build_commit", m.commit.substr(0, kHashLength)}};
   for (const BenchField& field : bench_fields()) row[std::string(field.name)] = bench_value(m, field);
+  const std::string backend = m.cell()["backend"];
+  for (const std::string_view flag : kBackendFlags)
+    row[std::string(flag)] = backend.find(flag) != std::string::npos;
+  row["gpu_blas"] = is_gpu(backend);
   const double nanoseconds = 1e9 * tokens / m.value;
   row.update({{"n_prompt", count(1)},
               {"n_gen", count(2)},

@@ -1,6 +1,7 @@
 // llama-bench's fields that describe a result, under every name that its formats and scripts give them.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -23,6 +24,10 @@ struct BenchField {
 std::span<const BenchField> bench_fields();
 // Null if it is none of them.
 const BenchField* find_bench_field(std::string_view key);
+
+// Until late 2024, and still in ik_llama.cpp, these flags stand in place of `backends`.
+constexpr std::array<std::string_view, 8> kBackendFlags{"cuda",  "opencl", "vulkan", "kompute",
+                                                        "metal", "sycl",   "rpc",    "blas"};
 
 bool is_usual(std::string_view axis, std::string_view value);
 

@@ -78,8 +78,6 @@ std::string spell_setting(const Field& field, const BenchField* known) {
 
 // Takes a column that describes the result. Others than llama-bench's own are settings if `any` is set.
 void describe(const Field& field, bool any, Measurement& m) {
-  static const std::set<std::string_view> flagged_backends{"cuda", "vulkan", "kompute", "metal",
-                                                           "sycl", "opencl", "blas"};
   static const std::set<std::string_view> not_settings{
       "",          "test",       "n_prompt",   "n_gen",    "n_depth", "avg_ns",        "stddev_ns",
       "stddev_ts", "samples_ns", "samples_ts", "gpu_blas", "ggml_op", "op_parameters", "#"};
@@ -94,9 +92,9 @@ void describe(const Field& field, bool any, Measurement& m) {
     if (text != "unknown") (is_commit ? m.commit : m.label) = is_commit ? text : field.text;
   } else if (field.key == "test_time") {
     m.time = read_time(text);
-  } else if (flagged_backends.contains(field.key) && (text == "0" || text == "1")) {
+  } else if (std::ranges::count(kBackendFlags, field.key) > 0 && (text == "0" || text == "1")) {
     std::string& backends = m.axes.try_emplace("backend", "cpu").first->second;
-    if (text == "1")
+    if (text == "1" && backends.find(field.key) == std::string::npos)
       backends = backends == "cpu"
                      ? field.key
                      : fmt::format("{},{}", std::max(backends, field.key), std::min(backends, field.key));

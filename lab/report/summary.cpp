@@ -112,7 +112,8 @@ Group make_group(Verdict verdict, Results results, const HostReport& host, const
 std::vector<std::string> build_facts(const HostReport& host) {
   if (!host.head || host.head->compiler.empty()) return {};
   std::vector<std::string> facts{fmt::format("built with {} {}", host.head->compiler, host.head->flags)};
-  if (host.base && (host.base->compiler != host.head->compiler || host.base->flags != host.head->flags)) {
+  if (host.base && !host.base->compiler.empty() &&
+      (host.base->compiler != host.head->compiler || host.base->flags != host.head->flags)) {
     facts.push_back(
         fmt::format("the base was built differently: {} {}", host.base->compiler, host.base->flags));
   }
@@ -247,8 +248,7 @@ Summary summarize(const Imported& imported) {
   for (const Measurement& m : imported.measurements) {
     const std::optional<double> spread = m.spread ? m.spread : m.error;
     section.others.rows.push_back(
-        {m.cell().id(),
-         fmt::format("{:.7g}{} {}", m.value, spread ? fmt::format(" +/- {:.3g}", *spread) : "", m.unit),
+        {m.cell().id(), fmt::format("{:.7g}{} {}", m.value, spread ? " +/- " + figure(*spread) : "", m.unit),
          m.label.empty() ? m.commit : m.label, std::to_string(m.line)});
   }
   section.others = trimmed(section.others);

@@ -80,7 +80,10 @@ class AnyContext final : public Context {
   AnyContext(ModelHandle* model, Parameters parameters, bool observed)
       : batch_(llama_batch_init(static_cast<int32_t>(parameters.n_batch), 0, 1)) {
     if (observed) {
-      parameters.cb_eval = observe;
+      using Answer = decltype(parameters.cb_eval(nullptr, true, nullptr));  // bool, or int
+      parameters.cb_eval = [](ggml_tensor* node, bool asking, void* self) -> Answer {
+        return static_cast<AnyContext*>(self)->observe(node, asking);
+      };
       parameters.cb_eval_user_data = this;
     }
     if constexpr (requires { llama_init_from_model(model, parameters); }) {
@@ -138,21 +141,20 @@ class AnyContext final : public Context {
 
  private:
   // Asked before each node whether to stop after it, and called again when it is done.
-  static bool observe(ggml_tensor* node, bool asking, void* data) {
-    auto& self = *static_cast<AnyContext*>(data);
+  bool observe(const ggml_tensor* node, bool asking) {
     if (asking) {
-      self.node_start_ = Clock::now();
-      return static_cast<bool>(self.observer);
+      node_start_ = Clock::now();
+      return static_cast<bool>(observer);
     }
-    const std::chrono::duration<double> time = Clock::now() - self.node_start_;
+    const std::chrono::duration<double> time = Clock::now() - node_start_;
     const ggml_tensor* first = node->src[0];
     const bool product = first != nullptr && (std::strstr(ggml_op_name(node->op), "MUL_MAT") != nullptr ||
                                               std::strstr(ggml_op_name(node->op), "UP_GATE") != nullptr);
     const ggml_tensor* placed = product ? first : node;
-    self.observer({ggml_op_desc(node), product ? ggml_type_name(first->type) : "",
-                   placed->buffer != nullptr ? ggml_backend_buffer_name(placed->buffer) : "",
-                   product ? first->ne[1] : 0, product ? first->ne[0] : 0, product ? node->ne[1] : 0,
-                   time.count()});
+    observer({ggml_op_desc(node), product ? ggml_type_name(first->type) : "",
+              placed->buffer != nullptr ? ggml_backend_buffer_name(placed->buffer) : "",
+              product ? first->ne[1] : 0, product ? first->ne[0] : 0, product ? node->ne[1] : 0,
+              time.count()});
     return true;
   }
 

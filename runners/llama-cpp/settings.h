@@ -17,7 +17,7 @@ struct LlamaSetting {
   std::string_view help;
 };
 
-constexpr std::array kLlamaSettings{
+inline constexpr std::array kLlamaSettings{
     LlamaSetting{"flash_attn", LlamaSetting::Kind::flag, "-fa", "--flash-attn", "Flash attention, 0 or 1"},
     LlamaSetting{"type_k", LlamaSetting::Kind::type, "-ctk", "--cache-type-k", "The type of cached keys"},
     LlamaSetting{"type_v", LlamaSetting::Kind::type, "-ctv", "--cache-type-v", "The type of cached values"},

@@ -10,6 +10,7 @@
 #include "engine/backend/cores.h"
 #include "runners/llama-cpp/adapter.h"
 #include "runners/llama-cpp/features.h"
+#include "runners/llama-cpp/pinning.h"
 #include "runners/llama-cpp/settings.h"
 #include "runners/worker/tokens.h"
 
@@ -50,8 +51,10 @@ class TokenJob final : public Job {
   void warm_up() override {
     constexpr size_t kWarmTokens = 64;
     fill();
-    context_->decode(std::span(tokens_).subspan(test_.depth, std::min({batch_, test_.tokens, kWarmTokens})),
-                     test_.depth, 1);
+    const std::span first =
+        std::span(tokens_).subspan(test_.depth, std::min({batch_, test_.tokens, kWarmTokens}));
+    llama::pin_threads_of([&] { context_->decode(first, test_.depth, 1); },
+                          std::stoul(options_->at("threads")));
   }
 
   void before_slice(size_t index) override {
@@ -106,6 +109,7 @@ class TokenJob final : public Job {
  private:
   void open(bool observed) {
     constexpr size_t kPadding = 256;  // to which llama.cpp rounds its cache
+    llama::unpin_threads();
     context_.reset();
     context_ = model_->open(
         (test_.depth + std::max(test_.tokens, 2 * kCheckedRows) + kPadding - 1) / kPadding * kPadding,
@@ -148,6 +152,7 @@ class Llama final : public Subject {
 
   std::unique_ptr<Job> make_job(const Axes& cell, const TestName& test, const std::string& input) override
       try {
+    llama::unpin_threads();
     Axes loaded = cell;
     loaded["test"] = input;
     if (loaded != loaded_) {
