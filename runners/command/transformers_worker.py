@@ -46,7 +46,10 @@ def main() -> None:
             run = prepare(cell, count)
             run(0)  # warms up
             kinds = [0] * (count if cell["test"].startswith("tg") else 1)
-            reply = {"workload": {"version": 1, "work": count, "unit": "t/s", "kinds": kinds}, "pausable": True}
+            reply = {
+                "workload": {"version": 1, "work": count, "unit": "t/s", "kinds": kinds},
+                "pausable": True,
+            }
         elif request["op"] == "slice":
             start = time.monotonic()
             run(request["index"])
