@@ -171,6 +171,7 @@ int import_command(const Options& options) {
       std::ranges::move(batch.rounds, std::back_inserter(all.rounds));
     }
     imported.added = workspace.keep(all);
+    if (all.runs.size() == 1) workspace.say("stored as run " + all.runs[0].id.substr(0, 8));
   }
   for (const std::string& note :
        options.format == "json" || options.format == "csv" ? imported.notes : std::vector<std::string>{})

@@ -91,6 +91,13 @@ print(db.execute("SELECT sum(avg_ts), max(n_depth), min(n_threads) FROM test").f
             "(220.0, 64, 8)\n");
 }
 
+TEST_F(Files, TheEarlierCommitIsTheBaseAndOurOwnReportIsAResultFile) {
+  folder_.write("repo/plain.csv", "commit,time,test,value,unit\nb,2025-01-03,x,3,ms\na,2025-01-02,x,2000,us");
+  EXPECT_NEAR(lab_json("compare plain.csv")["cells"][0]["slowdown"], 0.5, 1e-9);
+  shell("lab compare old.md new.md -o json > report");
+  EXPECT_NEAR(lab_json("compare old.md report")["cells"][0]["slowdown"], 0.25, 1e-9);
+}
+
 TEST_F(Files, NamesStayTextInCsv) {
   folder_.write("repo/plain.csv", "test,value,unit\n\"=cmd(\"\"a,b\"\")\",2,ms");
   EXPECT_THAT(lab("import plain.csv -o csv"), HasSubstr(R"x(,"'=cmd(""a,b"")",2,ms,lower)x"));

@@ -186,6 +186,7 @@ void Workspace::prepare(std::span<const Cell> cells) {
 }
 
 void Workspace::check_requirements(const Runnable& runnable) const {
+  if (runnable.outside && runnable.offers.empty()) return;  // it has no ISA or back end to tell of
   for (const auto& [axis, values] : config_.required) {
     for (const AxisValue& value : values) {
       if (runnable.offers.contains(axis) && std::ranges::count(runnable.offers.at(axis), value.text) > 0) {

@@ -14,8 +14,7 @@ void Harvest::add(Measurement measurement) {
     warnings.emplace_back(measurement.line, measurement.test + " is 0, which is no measurement");
     return;
   }
-  std::erase_if(measurement.samples,
-                [](double sample) { return !(sample >= kLeast && std::isfinite(sample)); });
+  std::erase_if(measurement.samples, [](double sample) { return sample < kLeast || !std::isfinite(sample); });
   if (measurement.spread && !std::isfinite(*measurement.spread)) measurement.spread.reset();
   measurements.push_back(std::move(measurement));
 }

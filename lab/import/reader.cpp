@@ -50,6 +50,18 @@ Record record_of(const json& object) {
   return record;
 }
 
+// Of the lab's own report, in which a cell is the head's.
+void read_own_cell(const json& cell, Harvest& harvest) {
+  if (cell.at("value").is_null()) return harvest.warn(cell.at("id").get<std::string>() + " has no value");
+  Measurement m{cell.at("test"), cell.at("axes"), cell["value"], cell.at("unit")};
+  m.axes.try_emplace("runner", "engine");
+  m.axes["test"] = m.test;
+  m.rate = more_is_better(m.unit);
+  m.facts["host"] = cell.at("host");
+  if (cell.value("rounds", 0) > 1) m.spread = m.value * cell.value("spread", 0.0);
+  harvest.add(std::move(m));
+}
+
 // The values are in quotes that nothing escapes, so only a quote before a comma and another value ends one.
 Record record_of_insert(const std::string& statement) {
   static const Pattern parts(R"((?is)^INSERT INTO [^(]+\(([^)]*)\)\s*VALUES\s*\((.*)\)\s*;?$)");
@@ -137,6 +149,8 @@ class Reader {
         if (context.contains("commit")) m.commit = context["commit"];
         if (context.contains("date")) m.time = read_time(context["date"]);
       }
+    } else if (object.contains("cells") && object.contains("hosts")) {
+      for (const json& cell : object["cells"]) read_own_cell(cell, *harvest_);
     } else if (const auto list = object.find("results"); list != object.end() && list->is_array()) {
       for (const json& entry : *list) read_record(record_of(entry), *harvest_);
     } else {
@@ -214,7 +228,8 @@ class Reader {
       if (table_->is_csv()) realign(record, cells);
       // Only where the test's name shows that the cells are in their places may the last ones be missing.
       const bool anchored = !table_->is_csv() && record.has("test") && !record.has("value");
-      if (cells.size() != record.size() && !anchored && !(record.has("real_time") && cells.size() > 4))
+      const bool ragged = record.has("real_time") && cells.size() > 4;  // as Google Benchmark writes counters
+      if (cells.size() != record.size() && !anchored && !ragged)
         throw Error("it has {} cells, and the header {}", cells.size(), record.size());
       cells.resize(record.size());
       for (size_t i = 0; i < cells.size(); ++i) record[i].text = cells[i];

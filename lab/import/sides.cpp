@@ -153,7 +153,10 @@ std::array<Party, 2> split_sides(const Measurements& measurements, const std::st
         "{} does not hold exactly two sides; it has {}. Give two files, or pick each side as FILE#LABEL",
         name, names_of(measurements));
   }
-  if (side_rank(parties[0].label) > side_rank(parties[1].label)) std::swap(parties[0], parties[1]);
+  const auto order = [](const Party& party) {
+    return std::pair(side_rank(party.label), party.measurements.front().time);
+  };
+  if (order(parties[0]) > order(parties[1])) std::swap(parties[0], parties[1]);
   for (Party& party : parties) {
     if (party.label.empty()) party.label = "the results without a label";
   }

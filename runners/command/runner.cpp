@@ -42,7 +42,8 @@ double figure_in(const Finished& finished, const Pattern& pattern, const std::st
   const std::string& text = matches.back()[1];
   double value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size() || !(value > 1e-20 && value < 1e20)) {
+  if (error != std::errc() || end != text.data() + text.size() || std::isnan(value) || value < 1e-20 ||
+      value > 1e20) {
     throw WorkerFailure(Status::failed, fmt::format("the figure {} is \"{}\", which is not a number above 0",
                                                     name, tail(text, 1)));
   }

@@ -129,7 +129,7 @@ class SuiteWorker final : public Worker {
     return invoke(command, timeout_).wall;
   }
 
-  double reported_seconds() const try {
+  [[nodiscard]] double reported_seconds() const try {
     const std::string text = read_file(report_.path);
     if (text.empty()) throw WorkerFailure(Status::unsupported, "this side has no such benchmark");
     const std::optional<LooseObject> report = leading_object(text);

@@ -182,7 +182,7 @@ class Llama final : public Subject {
 
  private:
   template <class Signature>
-  Signature* function(const std::string& name) const {
+  [[nodiscard]] Signature* function(const std::string& name) const {
     return reinterpret_cast<Signature*>(dlsym(handle_, name.c_str()));
   }
 
