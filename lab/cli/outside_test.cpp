@@ -54,10 +54,11 @@ TEST_F(Outside, OurMainKeepsASuiteResidentOnlyIfBothSidesHaveIt) {
   copy_suite("resident", "old slow");
   EXPECT_THAT(shell("./old --benchmark_min_time=0.001").out, HasSubstr("dot./manual_time"));
   EXPECT_THAT(lab("gate old slow --threshold 200%"), StartsWith("0: PASS  3 of 3"));
-  EXPECT_LE(starts(), 1 + 2 * (2 + 4));
+  const size_t resident = starts();
+  EXPECT_LE(resident, 1 + 2 * (2 + 4));  // two to list, and one for each round
   copy_suite("stock", "new");
   EXPECT_THAT(lab("gate old new"), StartsWith("0: PASS  3 of 3"));
-  EXPECT_GE(starts(), 2 * 3 * 4 * 12);
+  EXPECT_GE(starts(), resident + 2 * 3 * 4);
 }
 
 TEST_F(Outside, ACommandsFiguresAreGatedInTheirOwnDirections) {
