@@ -21,7 +21,6 @@ Row read_row(const nlohmann::json& entry) {
     row.time = *time;
   }
   if (entry.contains("run_type")) row.is_aggregate = entry["run_type"] == "aggregate";
-  row.repetitions = entry.value("repetitions", size_t{0});
   return row;
 }
 
@@ -56,7 +55,6 @@ std::vector<Result> combine(std::span<const Row> rows) {
   }
   for (Result& result : results) {
     if (result.samples.empty()) continue;
-    result.row.repetitions = result.samples.size();
     result.row.time = std::reduce(result.samples.begin(), result.samples.end()) /
                       static_cast<double>(result.samples.size());
   }

@@ -16,7 +16,6 @@ struct Row {
   Status status = Status::ok;
   std::string message = {};
   std::optional<bool> is_aggregate = {};  // only newer JSON says
-  size_t repetitions = 0;                 // the same
   size_t line = 0;
 };
 

@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "engine/backend/cores.h"
+#include "engine/names.h"
 #include "runners/llama-cpp/adapter.h"
 #include "runners/llama-cpp/features.h"
 #include "runners/llama-cpp/pinning.h"
@@ -17,12 +18,8 @@
 namespace inferlab::worker {
 namespace {
 
+using engine::lower_case;
 using llama::Options;
-
-std::string lower_case(std::string text) {
-  std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
-  return text;
-}
 
 std::set<std::string> host_flags() {
   std::ifstream cpus("/proc/cpuinfo");
