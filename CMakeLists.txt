@@ -4,6 +4,7 @@ project(inferlab VERSION 0.1.0 LANGUAGES C CXX)
 option(BUILD_TESTING "Build the tests and the kernel benchmarks" ON)
 option(INFERLAB_WORKERS_ONLY "Build only what the lab measures" OFF)
 option(INFERLAB_HOST_ONLY "Compile kernels only for the ISAs that this machine has" OFF)
+set(INFERLAB_ISAS "" CACHE STRING "Compile kernels only for these ISAs, separated by semicolons")
 option(INFERLAB_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -1,45 +1,24 @@
-# What a worker needs: model files, back ends, the forward pass and sampling.
-add_library(engine STATIC
-  backend/arena.cpp
-  backend/backend.cpp
-  backend/cores.cpp
-  backend/cpu_backend.cpp
-  backend/cpu_limits.cpp
-  backend/thread_pool.cpp
-  files/gguf.cpp
-  files/mapped_file.cpp
-  files/metadata.cpp
-  files/tensors.cpp
-  model/config.cpp
-  model/context.cpp
-  model/model.cpp
-  text/sampler.cpp)
-target_link_libraries(engine PUBLIC kernels Threads::Threads PRIVATE PkgConfig::hwloc)
+# What a worker needs: model files, back ends, the forward pass, sampling and evaluation.
+add_library(engine STATIC)
+target_link_libraries(engine PUBLIC kernels Threads::Threads PRIVATE PkgConfig::hwloc ${CMAKE_DL_LIBS})
 
-if(INFERLAB_WORKERS_ONLY)
-  return()
-endif()
-
-add_library(engine-tools STATIC
-  convert/cache.cpp
-  convert/convert.cpp
-  convert/hugging_face.cpp
-  convert/mix.cpp
-  convert/synth.cpp
-  files/safetensors.cpp
-  text/pre_tokenizer.cpp
-  text/tokenizer.cpp
-  text/vocabulary.cpp)
+# The rest is left out of the builds that the lab measures.
+add_library(engine-tools STATIC EXCLUDE_FROM_ALL)
 target_link_libraries(engine-tools PUBLIC engine nlohmann_json::nlohmann_json PRIVATE PkgConfig::pcre2 PkgConfig::xxhash)
 
-add_executable(lab-engine cli/describe.cpp cli/generate.cpp cli/main.cpp cli/write.cpp)
-target_link_libraries(lab-engine PRIVATE engine-tools CLI11::CLI11)
-target_compile_definitions(lab-engine PRIVATE INFERLAB_VERSION="${PROJECT_VERSION}")
+inferlab_test(engine-test LINK engine-tools)
+function(engine_tests)
+  if(BUILD_TESTING)
+    target_sources(engine-test PRIVATE ${ARGN})
+  endif()
+endfunction()
 
-inferlab_test(engine-test
-  SOURCES backend/thread_pool_test.cpp convert/convert_test.cpp files/files_test.cpp model/context_test.cpp
-          text/text_test.cpp
-  LINK engine-tools)
+foreach(folder backend convert evaluate files model text)
+  add_subdirectory(${folder})
+endforeach()
+if(NOT INFERLAB_WORKERS_ONLY)
+  add_subdirectory(cli)
+endif()
 
 # AVX without AVX2, FMA or F16C: baseline code must not reach an instruction that this CPU lacks.
 find_program(QEMU qemu-x86_64)

@@ -14,7 +14,7 @@ set(each_isa "X(scalar)")
 
 # Compiles the vector kernels with the traits in simd/NAME.h. CPU_FLAG is its word in /proc/cpuinfo.
 function(add_isa name architecture cpu_flag)
-  if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL architecture)
+  if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL architecture OR (INFERLAB_ISAS AND NOT name IN_LIST INFERLAB_ISAS))
     return()
   endif()
   if(INFERLAB_HOST_ONLY)

@@ -35,10 +35,20 @@ struct Matrix {
   size_t rows = 0;
   size_t cols = 0;
   const std::byte* data = nullptr;
+  float scale = 1;  // of every value, for a format whose own range is too narrow
 
   [[nodiscard]] size_t row_bytes() const { return format->bytes(cols); }
   [[nodiscard]] size_t bytes() const { return rows * row_bytes(); }
   [[nodiscard]] const std::byte* row(size_t index) const { return data + index * row_bytes(); }
+  [[nodiscard]] Matrix slice(size_t first_row, size_t count) const {
+    return {format, count, cols, row(first_row), scale};
+  }
+
+  void decode_row(size_t index, std::span<float> values) const {
+    format->decode(row(index), values);
+    if (scale == 1) return;
+    for (float& value : values) value *= scale;
+  }
 };
 
 }  // namespace inferlab::kernels

@@ -1,0 +1,2 @@
+target_sources(engine PRIVATE arena.cpp backend.cpp cores.cpp cpu_backend.cpp cpu_limits.cpp thread_pool.cpp)
+engine_tests(thread_pool_test.cpp)
