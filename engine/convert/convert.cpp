@@ -30,7 +30,7 @@ bool convert_row(const kernels::Matrix& from, size_t row, const kernels::Format&
     std::copy_n(from.row(row), from.row_bytes(), out);
     return true;
   }
-  to.encode(values, out);
+  to.encode(values, out, {});
   to.decode(out, values);
   return all_finite(values);
 }

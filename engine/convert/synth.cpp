@@ -83,7 +83,7 @@ void synthesize_model(const Config& config, const Mix& mix, uint64_t seed,
     std::vector<float> gains = random.normals(spec.cols, 0.1F);
     for (float& gain : gains) gain += 1;
     tensors.push_back({spec.name, shape, [shape, gains](size_t /*first_row*/, std::span<std::byte> out) {
-                         shape.format->encode(gains, out.data());
+                         shape.format->encode(gains, out.data(), {});
                        }});
   }
   Metadata metadata;

@@ -15,12 +15,17 @@ struct Format {
   size_t block_values;
   size_t block_bytes;
   std::string_view fallback;  // for rows that are no multiple of block_values
-  // Both take a whole number of blocks.
-  void (*encode)(std::span<const float> values, std::byte* blocks);
+  float largest;  // magnitude it holds, where that is so small that tensors need Matrix::scale; otherwise 0
+  // Both take a whole number of blocks. `importance` weighs each value's squared error, and may be empty.
+  void (*encode)(std::span<const float> values, std::byte* blocks, std::span<const float> importance);
   void (*decode)(const std::byte* blocks, std::span<float> values);
 
   [[nodiscard]] size_t bytes(size_t values) const { return values / block_values * block_bytes; }
   [[nodiscard]] bool quantised() const { return block_values > 1; }
+
+  // Matrix::scale for a tensor whose largest magnitude is `peak`; divide by it before encoding. It is the
+  // least power of two that brings the peak within `largest`, and 1 for a format that needs none.
+  [[nodiscard]] float scale_for(float peak) const;
 };
 
 std::span<const Format> formats();

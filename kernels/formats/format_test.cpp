@@ -15,7 +15,7 @@ namespace {
 std::vector<float> round_trip(const Format& format, const std::vector<float>& x) {
   std::vector<std::byte> blocks(format.bytes(x.size()));
   std::vector<float> decoded(x.size());
-  format.encode(x, blocks.data());
+  format.encode(x, blocks.data(), {});
   format.decode(blocks.data(), decoded);
   return decoded;
 }

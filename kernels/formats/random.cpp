@@ -12,7 +12,7 @@ constexpr size_t kRunValues = 256;  // copied at a time
 
 WeightPool::WeightPool(const Format& format, uint64_t seed, size_t pool_values)
     : format_(&format), blocks_(format.bytes(pool_values)) {
-  format.encode(Random(seed).normals(pool_values, kDeviation), blocks_.data());
+  format.encode(Random(seed).normals(pool_values, kDeviation), blocks_.data(), {});
 }
 
 void WeightPool::fill(std::span<std::byte> out, uint64_t seed) const {
