@@ -14,15 +14,22 @@ void info(const std::string& model) {
   const Config config = read_config(gguf);
   std::map<std::string_view, size_t> types;
   for (const auto& [name, tensor] : gguf.tensors) ++types[tensor.format->name];
-  const nlohmann::ordered_json out{{"hash", content_hash(gguf.file.bytes())},
-                                   {"bytes", gguf.file.bytes().size()},
-                                   {"layers", config.layers},
-                                   {"width", config.width},
-                                   {"ffn_width", config.ffn_width},
-                                   {"heads", config.heads},
-                                   {"kv_heads", config.kv_heads},
-                                   {"vocabulary", config.vocabulary},
-                                   {"tensors", types}};
+  std::string hashes;
+  size_t bytes = 0;
+  for (const MappedFile& file : gguf.files) {
+    hashes += content_hash(file.bytes());
+    bytes += file.bytes().size();
+  }
+  const nlohmann::ordered_json out{
+      {"hash", gguf.files.size() > 1 ? content_hash(std::as_bytes(std::span(hashes))) : hashes},
+      {"bytes", bytes},
+      {"layers", config.layers},
+      {"width", config.width},
+      {"ffn_width", config.ffn_width},
+      {"heads", config.heads},
+      {"kv_heads", config.kv_heads},
+      {"vocabulary", config.vocabulary},
+      {"tensors", types}};
   fmt::print("{}\n", out.dump(2));
 }
 

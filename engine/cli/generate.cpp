@@ -41,7 +41,7 @@ std::string read_prompt(const TextOptions& options) {
 }
 
 Tokenizer load_tokenizer(const Gguf& gguf) {
-  return in_file(gguf.file.path().string(), [&] { return Tokenizer(read_vocabulary(gguf.metadata)); });
+  return in_file(gguf.path().string(), [&] { return Tokenizer(read_vocabulary(gguf.metadata)); });
 }
 
 // Runs the prompt and writes every token's logits as f32. Returns the last token's.

@@ -41,7 +41,7 @@ Source read_source(const std::filesystem::path& path) {
   if (std::filesystem::is_directory(path)) return read_hugging_face(path);
   Gguf gguf = read_gguf(path);
   const Config config = read_config(gguf);
-  return {config, std::move(gguf.metadata), std::move(gguf.tensors), false, {gguf.file}, {}};
+  return {config, std::move(gguf.metadata), std::move(gguf.tensors), false, gguf.files, {}};
 }
 
 void convert(const Source& source, const Mix& mix, const std::filesystem::path& output, size_t threads) {

@@ -1,30 +1,33 @@
 #include "engine/files/gguf.h"
 
-#include <unistd.h>
-
 #include <array>
 #include <bit>
-#include <fstream>
 
 #include "engine/error.h"
+#include "engine/files/gguf_keys.h"
 #include "kernels/dispatch/kernel.h"
 
 namespace inferlab::engine {
 namespace {
 
-constexpr std::string_view kMagic = "GGUF";
-constexpr const char* kAlignmentKey = "general.alignment";
-constexpr size_t kDefaultAlignment = 32;
-constexpr uint64_t kMostEntries = 1 << 20;  // of tensors, and of metadata keys
+namespace fs = std::filesystem;
+
+constexpr uint64_t kMostEntries = 1 << 16;   // of tensors, and of metadata keys
+constexpr size_t kLargestHeader = 64 << 20;  // a vocabulary of 262,144 tokens with its merges takes 16 MB
+constexpr size_t kLongestName = 255;
 constexpr uint32_t kMostDimensions = 4;
 
-// So that a type we cannot read is refused by its name.
+// ggml's types by number, so that one we cannot read is refused by its name.
 std::string type_name(uint32_t type) {
-  static const std::map<uint32_t, std::string_view> names{
-      {3, "q4_1"},    {7, "q5_1"},     {10, "q2_k"},  {11, "q3_k"},   {13, "q5_k"},  {16, "iq2_xxs"},
-      {17, "iq2_xs"}, {18, "iq3_xxs"}, {19, "iq1_s"}, {20, "iq4_nl"}, {21, "iq3_s"}, {22, "iq2_s"},
-      {23, "iq4_xs"}, {29, "iq1_m"},   {34, "tq1_0"}, {35, "tq2_0"},  {39, "mxfp4"}};
-  return names.contains(type) ? std::string(names.at(type)) : fmt::format("number {}", type);
+  // clang-format off
+  constexpr std::array kNames{
+      "f32", "f16", "q4_0", "q4_1", "q4_2", "q4_3", "q5_0", "q5_1", "q8_0", "q8_1",
+      "q2_k", "q3_k", "q4_k", "q5_k", "q6_k", "q8_k", "iq2_xxs", "iq2_xs", "iq3_xxs", "iq1_s",
+      "iq4_nl", "iq3_s", "iq2_s", "iq4_xs", "i8", "i16", "i32", "i64", "f64", "iq1_m",
+      "bf16", "q4_0_4_4", "q4_0_4_8", "q4_0_8_8", "tq1_0", "tq2_0", "iq4_nl_4_4", "iq4_nl_4_8", "iq4_nl_8_8", "mxfp4",
+      "nvfp4", "q1_0"};
+  // clang-format on
+  return type < kNames.size() ? kNames[type] : fmt::format("number {}", type);
 }
 
 struct TensorEntry {
@@ -36,6 +39,9 @@ struct TensorEntry {
 
 TensorEntry read_entry(Cursor& in) {
   TensorEntry entry{in.string(), {}, nullptr, 0};
+  if (entry.name.size() > kLongestName) {
+    throw Error("the file is damaged: a tensor's name is {} bytes long", entry.name.size());
+  }
   const auto rank = in.read<uint32_t>();
   if (rank > kMostDimensions) throw Error("the file is damaged: a tensor has {} dimensions", rank);
   for (uint32_t i = 0; i < rank; ++i) entry.dimensions.push_back(in.read<uint64_t>());
@@ -49,13 +55,14 @@ TensorEntry read_entry(Cursor& in) {
   return entry;
 }
 
-void parse(Gguf& gguf) {
-  const std::string_view bytes = gguf.file.text();
-  if (bytes.starts_with("version https://git-lfs")) {
-    throw Error("this is a Git LFS pointer; run `git lfs pull`");
-  }
-  if (!bytes.starts_with(kMagic)) throw Error("not a GGUF file: it does not begin with \"GGUF\"");
-  Cursor in(bytes.substr(kMagic.size()));
+Gguf parse(const MappedFile& file) {
+  Gguf gguf{{file}, {}, {}};
+  const std::string_view header = file.text().substr(0, kLargestHeader);
+  refuse_lfs_pointer(header);
+  if (!header.starts_with(kGgufMagic)) throw Error("not a GGUF file: it does not begin with \"GGUF\"");
+  Cursor in(header.substr(kGgufMagic.size()));
+  if (header.size() < file.text().size())
+    in.past_end = "the file is damaged: its header passes the limit of 64 MiB";
   const auto version = in.read<uint32_t>();
   if (version != 2 && version != 3) {
     throw Error("GGUF version {} is not supported; little-endian 2 and 3 are", version);
@@ -74,88 +81,92 @@ void parse(Gguf& gguf) {
   if (!std::has_single_bit(alignment) || alignment < 8 || alignment > INT32_MAX) {
     throw Error("{} is {}, and should be a power of two from 8 up", kAlignmentKey, alignment);
   }
-  const size_t start = std::min(kernels::round_up(bytes.size() - in.rest().size(), alignment), bytes.size());
+  const size_t start = kernels::round_up(header.size() - in.rest().size(), alignment);
+  const std::span data = file.bytes().subspan(std::min(start, file.bytes().size()));
   for (const TensorEntry& entry : entries) {
     if (entry.offset % alignment != 0) throw Error("tensor {} is not aligned", entry.name);
-    const kernels::Matrix matrix = locate_tensor(entry.name, *entry.format, entry.dimensions, entry.offset,
-                                                 gguf.file.bytes().subspan(start));
+    const kernels::Matrix matrix =
+        locate_tensor(entry.name, *entry.format, entry.dimensions, entry.offset, data);
     if (!gguf.tensors.emplace(entry.name, matrix).second) throw Error("tensor {} appears twice", entry.name);
   }
+  refuse_overlaps(gguf.tensors);
+  return gguf;
 }
 
-std::string header(const Metadata& metadata, std::span<const TensorSource> tensors) {
-  std::string out(kMagic);
-  append<uint32_t>(out, 3);
-  append<uint64_t>(out, tensors.size());
-  append<uint64_t>(out, metadata.size());
-  metadata.write_pairs(out);
-  uint64_t offset = 0;
-  for (const auto& [name, shape, fill] : tensors) {
-    append(out, name);
-    append<uint32_t>(out, shape.rows > 1 ? 2 : 1);
-    append<uint64_t>(out, shape.cols);
-    if (shape.rows > 1) append<uint64_t>(out, shape.rows);
-    append<uint32_t>(out, shape.format->gguf_type);
-    append(out, offset);
-    offset += kernels::round_up(shape.bytes(), kDefaultAlignment);
-  }
-  return out;
-}
+// One file, and its place among the parts of a split one.
+struct Part {
+  Gguf gguf;
+  uint64_t index, parts, all_tensors;
+};
 
-void write_all(std::ofstream& out, const Metadata& metadata, std::span<const TensorSource> tensors) {
-  const auto pad = [&] { out << std::string(-static_cast<size_t>(out.tellp()) % kDefaultAlignment, '\0'); };
-  out << header(metadata, tensors);
-  pad();
-  std::vector<std::byte> buffer;
-  for (const auto& [name, shape, fill] : tensors) {
-    const size_t step = kernels::ceil_div(size_t{4} << 20, shape.row_bytes());
-    for (size_t row = 0; row < shape.rows; row += step) {
-      buffer.resize(std::min(step, shape.rows - row) * shape.row_bytes());
-      fill(row, buffer);
-      out.write(reinterpret_cast<const char*>(buffer.data()), std::ssize(buffer));
+Part read_part(const fs::path& path) {
+  const MappedFile file(path);
+  return in_file(path.string(), [&] {
+    Part part{parse(file), 0, 0, 0};
+    part.parts = part.gguf.metadata.count("split.count", 0);
+    if (part.parts > 1) {
+      part.index = part.gguf.metadata.count("split.no");
+      part.all_tensors = part.gguf.metadata.count("split.tensors.count");
+      if (part.index >= part.parts || part.all_tensors > kMostEntries) {
+        throw Error("the file is damaged: it claims to be number {}, from 0, of {} parts with {} tensors",
+                    part.index, part.parts, part.all_tensors);
+      }
     }
-    pad();
+    return part;
+  });
+}
+
+Gguf join_parts(const fs::path& path, const Part& named) {
+  const auto ending = [&](uint64_t index) {
+    return fmt::format("-{:05}-of-{:05}.gguf", index + 1, named.parts);
+  };
+  std::string stem = path.string();
+  if (!stem.ends_with(ending(named.index))) {
+    throw Error("{}: this is part {} of {}, so its name should end in {} for the others to be found", stem,
+                named.index + 1, named.parts, ending(named.index));
   }
-  out.close();
+  stem.resize(stem.size() - ending(named.index).size());
+
+  Gguf whole;
+  for (uint64_t index = 0; index < named.parts; ++index) {
+    const std::string name = stem + ending(index);
+    if (!fs::exists(name))
+      throw Error("{}: part {} of {} is missing: {}", path.string(), index + 1, named.parts, name);
+    Part part = index == named.index ? named : read_part(name);
+    if (part.parts != named.parts || part.all_tensors != named.all_tensors) {
+      throw Error("{}: this is not a part of the same split as {}", name, path.string());
+    }
+    if (part.index != index) throw Error("{}: this is a copy of part {}", name, part.index + 1);
+    if (index == 0) whole.metadata = std::move(part.gguf.metadata);
+    whole.files.push_back(part.gguf.files.front());
+    whole.tensors.merge(part.gguf.tensors);
+    if (!part.gguf.tensors.empty()) {
+      throw Error("{}: tensor {} is in an earlier part too, so the parts come from different splits", name,
+                  part.gguf.tensors.begin()->first);
+    }
+  }
+  if (whole.tensors.size() != named.all_tensors) {
+    throw Error("{}: the parts hold {} tensors instead of {}, so they come from different splits",
+                path.string(), whole.tensors.size(), named.all_tensors);
+  }
+  return whole;
 }
 
 }  // namespace
 
-Gguf read_gguf(const std::filesystem::path& path) {
-  if (std::filesystem::is_directory(path)) {
+Gguf read_gguf(const fs::path& path) {
+  if (fs::is_directory(path)) {
     throw Error("{} is a folder; `lab-engine convert` turns a Hugging Face folder into a GGUF file",
                 path.string());
   }
-  Gguf gguf{MappedFile(path), {}, {}};
-  in_file(path.string(), [&] { parse(gguf); });
+  Part named = read_part(path);
+  Gguf gguf = named.parts > 1 ? join_parts(path, named) : std::move(named.gguf);
+  in_file(gguf.path().string(), [&] {
+    for (auto& [name, tensor] : gguf.tensors) {
+      tensor.scale = checked_scale(name, gguf.metadata.real(scale_key(name), 1));
+    }
+  });
   return gguf;
-}
-
-std::filesystem::path partial_path(const std::filesystem::path& path) {
-  return fmt::format("{}.{}.partial", path.string(), getpid());
-}
-
-void write_gguf(const std::filesystem::path& path, Metadata metadata, std::span<const TensorSource> tensors) {
-  namespace fs = std::filesystem;
-  if (fs::exists(path) && !fs::is_regular_file(path)) {
-    throw Error("cannot write {}: not a regular file", path.string());
-  }
-  metadata.erase(kAlignmentKey);
-  const fs::path partial = partial_path(path);
-  try {
-    std::ofstream out;
-    out.exceptions(std::ios::failbit | std::ios::badbit);
-    out.open(partial, std::ios::binary);
-    write_all(out, metadata, tensors);
-    fs::rename(partial, path);
-  } catch (const std::ios::failure&) {
-    const std::string cause = std::strerror(errno);
-    fs::remove(partial);
-    throw Error("cannot write {}: {}", path.string(), cause);
-  } catch (...) {
-    fs::remove(partial);
-    throw;
-  }
 }
 
 }  // namespace inferlab::engine

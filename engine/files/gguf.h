@@ -10,18 +10,25 @@
 namespace inferlab::engine {
 
 struct Gguf {
-  MappedFile file;
+  std::vector<MappedFile> files;  // one, or the parts of a split file in order
   Metadata metadata;
-  Tensors tensors;  // these point into the file
+  Tensors tensors;  // these point into the files
+
+  [[nodiscard]] const std::filesystem::path& path() const { return files.front().path(); }
+  void release() const {
+    for (const MappedFile& file : files) file.release();
+  }
 };
 
-// Checks every count, size and offset against the file. Errors begin with the path.
+// Checks every count, size and offset against the file. Errors begin with the path. Any part of a split file
+// stands for the whole.
 Gguf read_gguf(const std::filesystem::path& path);
 
 struct TensorSource {
   std::string name;
-  kernels::Matrix shape;  // with no data; one row is written as a vector
+  kernels::Matrix shape;  // with no data; one row is written as a vector, and a scale as metadata
   std::function<void(size_t first_row, std::span<std::byte> rows)> fill;
+  size_t parts = 1;  // above 1, the tensor has three dimensions: cols, rows / parts, parts
 };
 
 // Where this process writes a file until it is complete.

@@ -26,4 +26,9 @@ MappedFile::MappedFile(std::filesystem::path path) : path_(std::move(path)) {
 
 void MappedFile::release() const { madvise(data_.get(), size_, MADV_DONTNEED); }
 
+void refuse_lfs_pointer(std::string_view bytes) {
+  if (bytes.starts_with("version https://git-lfs"))
+    throw Error("this is a Git LFS pointer; run `git lfs pull`");
+}
+
 }  // namespace inferlab::engine

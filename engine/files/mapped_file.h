@@ -26,4 +26,7 @@ class MappedFile {
   size_t size_ = 0;
 };
 
+// Throws if these are the bytes that Git leaves in place of a large file.
+void refuse_lfs_pointer(std::string_view bytes);
+
 }  // namespace inferlab::engine

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <bit>
+#include <utility>
 
 #include "engine/error.h"
 
@@ -33,17 +34,33 @@ std::string encode(Type type, auto... parts) {
   return out;
 }
 
-template <class T>
-std::string encode_array(Type type, std::span<const T> values) {
+std::string encode_array(Type type, const auto& values) {
   std::string out = encode(kArray, uint32_t{type}, uint64_t{values.size()});
-  for (const T& value : values) append(out, value);
+  for (const auto& value : values) append(out, value);
   return out;
+}
+
+// Empty if the type is no integer's, or the value passes 63 bits.
+std::optional<int64_t> read_integer(Cursor& in, uint32_t type) {
+  // clang-format off
+  switch (type) {
+    case kU8:  return in.read<uint8_t>();
+    case kI8:  return in.read<int8_t>();
+    case kU16: return in.read<uint16_t>();
+    case kI16: return in.read<int16_t>();
+    case kU32: return in.read<uint32_t>();
+    case kI32: return in.read<int32_t>();
+    case kI64: return in.read<int64_t>();
+    case kU64: if (const auto value = in.read<int64_t>(); value >= 0) return value; [[fallthrough]];
+    default:   return std::nullopt;
+  }
+  // clang-format on
 }
 
 }  // namespace
 
 std::string_view Cursor::take(uint64_t count, size_t each) {
-  if (count > rest_.size() / each) throw Error("the file is truncated or damaged: it ends inside its header");
+  if (count > rest_.size() / each) throw Error("{}", past_end);
   const std::string_view taken = rest_.substr(0, count * each);
   rest_.remove_prefix(taken.size());
   return taken;
@@ -81,17 +98,15 @@ Cursor Metadata::find(std::string_view key) const {
   return Cursor(found->second);
 }
 
+bool Metadata::has_list(std::string_view key) const {
+  return has(key) && find(key).read<uint32_t>() == kArray;
+}
+
 uint64_t Metadata::count(std::string_view key, std::optional<uint64_t> fallback) const {
   if (fallback && !has(key)) return *fallback;
   Cursor in = find(key);
-  const auto type = in.read<uint32_t>();
-  const bool is_signed = type == kI8 || type == kI16 || type == kI32 || type == kI64;
-  const bool is_unsigned = type == kU8 || type == kU16 || type == kU32 || type == kU64;
-  if (!is_unsigned && (!is_signed || (in.rest().back() & 0x80) != 0)) {
-    throw Error("metadata key {} should hold a whole number that is not negative", key);
-  }
-  uint64_t value = 0;
-  std::memcpy(&value, in.rest().data(), in.rest().size());
+  const int64_t value = read_integer(in, in.read<uint32_t>()).value_or(-1);
+  if (value < 0) throw Error("metadata key {} should hold a whole number that is not negative", key);
   return value;
 }
 
@@ -126,9 +141,23 @@ std::vector<std::string_view> Metadata::texts(std::string_view key) const {
 
 std::vector<int32_t> Metadata::integers(std::string_view key) const {
   Cursor in = find(key);
-  for (const Type type : {kArray, kI32}) expect(in, type, key, "a list of 32-bit integers");
+  expect(in, kArray, key, "a list of 32-bit integers");
+  const auto type = in.read<uint32_t>();
   std::vector<int32_t> values(in.read<uint64_t>());
-  for (int32_t& value : values) value = in.read<int32_t>();
+  for (int32_t& value : values) {
+    const int64_t wide = read_integer(in, type == kBool ? uint32_t{kU8} : type).value_or(INT64_MAX);
+    if (!std::in_range<int32_t>(wide))
+      throw Error("metadata key {} should hold a list of 32-bit integers", key);
+    value = static_cast<int32_t>(wide);
+  }
+  return values;
+}
+
+std::vector<float> Metadata::reals(std::string_view key) const {
+  Cursor in = find(key);
+  for (const Type type : {kArray, kF32}) expect(in, type, key, "a list of 32-bit floats");
+  std::vector<float> values(in.read<uint64_t>());
+  for (float& value : values) value = in.read<float>();
   return values;
 }
 
@@ -145,6 +174,16 @@ void Metadata::set_texts(const std::string& key, std::span<const std::string> va
 }
 void Metadata::set_integers(const std::string& key, std::span<const int32_t> values) {
   values_[key] = encode_array(kI32, values);
+}
+void Metadata::set_reals(const std::string& key, std::span<const float> values) {
+  values_[key] = encode_array(kF32, values);
+}
+void Metadata::set_flags(const std::string& key, const std::vector<bool>& values) {
+  values_[key] = encode_array(kBool, values);
+}
+
+void Metadata::erase_all(std::string_view prefix) {
+  std::erase_if(values_, [&](const auto& pair) { return pair.first.starts_with(prefix); });
 }
 
 }  // namespace inferlab::engine

@@ -29,6 +29,8 @@ class Cursor {
     return value;
   }
 
+  const char* past_end = "the file is truncated or damaged: it ends inside its header";  // the error's text
+
  private:
   std::string_view rest_;
 };
@@ -50,6 +52,7 @@ class Metadata {
   void write_pairs(std::string& out) const;
   [[nodiscard]] size_t size() const { return values_.size(); }
   [[nodiscard]] bool has(std::string_view key) const { return values_.contains(key); }
+  [[nodiscard]] bool has_list(std::string_view key) const;
 
   // These throw when the key holds another type, or is missing and has no fallback.
   [[nodiscard]] uint64_t count(std::string_view key, std::optional<uint64_t> fallback = {}) const;
@@ -58,7 +61,8 @@ class Metadata {
   [[nodiscard]] std::string_view text(std::string_view key,
                                       std::optional<std::string_view> fallback = {}) const;
   [[nodiscard]] std::vector<std::string_view> texts(std::string_view key) const;
-  [[nodiscard]] std::vector<int32_t> integers(std::string_view key) const;
+  [[nodiscard]] std::vector<int32_t> integers(std::string_view key) const;  // of any width, or flags
+  [[nodiscard]] std::vector<float> reals(std::string_view key) const;
 
   void set_count(const std::string& key, size_t value);
   void set_real(const std::string& key, float value);
@@ -66,7 +70,10 @@ class Metadata {
   void set_text(const std::string& key, std::string_view value);
   void set_texts(const std::string& key, std::span<const std::string> values);
   void set_integers(const std::string& key, std::span<const int32_t> values);
+  void set_reals(const std::string& key, std::span<const float> values);
+  void set_flags(const std::string& key, const std::vector<bool>& values);
   void erase(const std::string& key) { values_.erase(key); }
+  void erase_all(std::string_view prefix);
 
  private:
   [[nodiscard]] Cursor find(std::string_view key) const;

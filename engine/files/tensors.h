@@ -16,4 +16,10 @@ kernels::Matrix locate_tensor(std::string_view name, const kernels::Format& form
                               std::span<const uint64_t> dimensions, uint64_t offset,
                               std::span<const std::byte> data);
 
+// Tensors that share bytes would let a small file ask for any amount of memory.
+void refuse_overlaps(const Tensors& of_one_file);
+
+// Returns `scale` if it is finite and positive.
+float checked_scale(std::string_view tensor, float scale);
+
 }  // namespace inferlab::engine

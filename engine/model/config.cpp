@@ -134,7 +134,7 @@ void check_tensors(const Config& config, const Tensors& tensors) {
 }
 
 Config read_config(const Gguf& gguf) {
-  return in_file(gguf.file.path().string(), [&] { return parse_config(gguf.metadata, gguf.tensors); });
+  return in_file(gguf.path().string(), [&] { return parse_config(gguf.metadata, gguf.tensors); });
 }
 
 void write_config(const Config& config, Metadata& metadata) {

@@ -56,7 +56,7 @@ Model::Model(Gguf file, Backend& device)
       case Role::down:           layer.down = matrix(); break;
     }
     // clang-format on
-    gguf.file.release();  // or the file and the packed weights would both count towards peak memory
+    gguf.release();  // or the file and the packed weights would both count towards peak memory
   }
 }
 
