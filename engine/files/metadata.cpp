@@ -79,6 +79,10 @@ void Metadata::read_pair(Cursor& in) {
     type = in.read<uint32_t>();
     count = in.read<uint64_t>();
   }
+  if (count > kLongestList) {
+    throw Error("the file is damaged: metadata key {} claims {} items, and the limit is {}", key, count,
+                kLongestList);
+  }
   skip_values(in, type, count, key);
   if (!values_.emplace(key, start.substr(0, start.size() - in.rest().size())).second) {
     throw Error("metadata key {} appears twice", key);

@@ -13,6 +13,8 @@
 
 namespace inferlab::engine {
 
+constexpr size_t kLongestList = 1 << 21;  // items under one key
+
 // Reads little-endian values, and refuses to run past the end.
 class Cursor {
  public:

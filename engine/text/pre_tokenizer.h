@@ -8,23 +8,29 @@
 
 namespace inferlab::engine {
 
+inline constexpr std::string_view kGpt2Pattern =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+
 struct PreTokenizerRules {
-  std::string_view name;                   // as in tokenizer.ggml.pre
-  std::vector<std::string_view> patterns;  // each splits the pieces that the one before left
-  bool whole_pieces_first;                 // a piece that is a token skips the merges
+  std::vector<std::string_view> names;  // as in tokenizer.ggml.pre; the first is the one we write
+  std::vector<std::string_view>
+      patterns;                    // as in tokenizer.json; each splits the words that the one before left
+  bool whole_words_first = false;  // a word that is a token skips the merges
+  bool add_begin = false;          // unless the file says
 };
 
 std::span<const PreTokenizerRules> pre_tokenizers();
+const PreTokenizerRules& find_pre_tokenizer(std::string_view name);
 
-// Cuts text into the pieces inside which BPE may merge. Bytes that are not UTF-8 become pieces of their own.
+// Cuts text into the words inside which BPE may merge.
 class PreTokenizer {
  public:
   using Sink = std::function<void(std::string_view)>;
 
   explicit PreTokenizer(const PreTokenizerRules& rules);
 
-  // The pieces, in order, make up the whole text.
-  void split(std::string_view text, const Sink& sink) const { split_with(0, text, sink); }
+  // The words, in order, make up mend_utf8(text).
+  void split(std::string_view text, const Sink& sink) const;
 
  private:
   struct Pattern;

@@ -1,147 +1,100 @@
 #include "engine/text/tokenizer.h"
 
-#include <algorithm>
-#include <queue>
-#include <utility>
-
-#include "engine/names.h"
+#include "engine/error.h"
+#include "engine/text/encoder.h"
+#include "engine/text/special_matcher.h"
+#include "engine/text/utf8.h"
 
 namespace inferlab::engine {
 namespace {
 
-constexpr Token kGone = -1;
+// Offsets take 32 bits, and a byte may be spelled with three.
+constexpr size_t kLongestText = size_t{1} << 30;
+constexpr std::string_view kBlanks = " \t\n\v\f\r";
 
-uint64_t pair_key(Token left, Token right) {
-  return static_cast<uint64_t>(left) << 32 | static_cast<uint32_t>(right);
+bool is_special(int32_t kind) {
+  return kind == Vocabulary::kControl || kind == Vocabulary::kUserDefined || kind == Vocabulary::kUnknown;
+}
+
+std::unique_ptr<SpecialMatcher> matcher(const Vocabulary& vocabulary, bool (*wanted)(int32_t kind)) {
+  std::vector<Token> ids;
+  for (Token id = 0; id < std::ssize(vocabulary.kinds); ++id) {
+    if (wanted(vocabulary.kinds[id])) ids.push_back(id);
+  }
+  return std::make_unique<SpecialMatcher>(vocabulary.tokens, std::move(ids));
 }
 
 }  // namespace
 
-// A linked list of a piece's symbols and a queue of possible merges: n log n even for one very long piece.
-struct Tokenizer::Workspace {
-  struct Symbol {
-    Token token;
-    size_t previous, next;
-  };
-  struct Candidate {
-    int32_t rank;
-    size_t left;
-    uint64_t pair;
-    Token result;
-
-    bool operator<(const Candidate& other) const {
-      return std::tie(rank, left) > std::tie(other.rank, other.left);
-    }
-  };
-
-  std::vector<Symbol> symbols;
-  std::priority_queue<Candidate> queue;
-};
-
-Tokenizer::Tokenizer(Vocabulary vocabulary)
-    : vocabulary_(std::move(vocabulary)),
-      rules_(&find_named(pre_tokenizers(), vocabulary_.pre_tokenizer, "pre-tokenizer")),
-      pre_tokenizer_(*rules_) {
-  std::vector<std::string>& tokens = vocabulary_.tokens;
-  by_bytes_.reserve(tokens.size());
-  for (Token id = 0; id < std::ssize(tokens); ++id) {
-    std::string& token = tokens[id];
-    const int32_t kind = vocabulary_.kinds[id];
-    if (token.empty() || kind == Vocabulary::kUnused) continue;
-    if (kind == Vocabulary::kControl || kind == Vocabulary::kUserDefined) {
-      specials_[static_cast<uint8_t>(token[0])].push_back(id);
-    } else {
-      token = unspell_bytes(token);
-      if (token.size() == 1) byte_tokens_[static_cast<uint8_t>(token[0])] = id;
-    }
-    by_bytes_[token] = id;
-  }
-  for (std::vector<Token>& ids : specials_) {
-    std::ranges::stable_sort(ids, std::greater{}, [&](Token id) { return tokens[id].size(); });
-  }
-
-  merges_.reserve(vocabulary_.merges.size());
-  for (int32_t rank = 0; const std::string_view merge : vocabulary_.merges) {
-    const size_t space = merge.find(' ', 1);
-    if (space == std::string_view::npos) throw Error("merge {} is not a pair of tokens", rank);
-    const std::string left = unspell_bytes(merge.substr(0, space));
-    const std::string right = unspell_bytes(merge.substr(space + 1));
-    const std::array found{by_bytes_.find(left), by_bytes_.find(right), by_bytes_.find(left + right)};
-    if (std::ranges::count(found, by_bytes_.end()) == 0) {
-      merges_.emplace(pair_key(found[0]->second, found[1]->second), Merge{rank, found[2]->second});
-    }
-    ++rank;
-  }
-  vocabulary_.merges = {};
+Tokenizer::Tokenizer(Vocabulary vocabulary) : vocabulary_(std::move(vocabulary)) {
+  validate(vocabulary_);
+  all_special_ = matcher(vocabulary_, is_special);
+  user_defined_ = matcher(vocabulary_, [](int32_t kind) { return kind == Vocabulary::kUserDefined; });
+  encoder_ = vocabulary_.sentencepiece ? sentencepiece_encoder(vocabulary_) : byte_level_encoder(vocabulary_);
+  vocabulary_.merges = std::vector<std::string>();
 }
 
-void Tokenizer::encode_piece(std::string_view piece, Workspace& work, std::vector<Token>& out) const {
-  if (const auto whole = rules_->whole_pieces_first ? by_bytes_.find(piece) : by_bytes_.end();
-      whole != by_bytes_.end()) {
-    return out.push_back(whole->second);
-  }
-  auto& symbols = work.symbols;
-  symbols.clear();
-  for (const unsigned char byte : piece) {
-    if (const auto token = byte_tokens_[byte]) {
-      symbols.push_back({*token, symbols.size() - 1, symbols.size() + 1});
-    }
-  }
-  const auto pair_at = [&](size_t left) {
-    const bool both = left < symbols.size() && symbols[left].next < symbols.size();
-    return both ? pair_key(symbols[left].token, symbols[symbols[left].next].token) : pair_key(kGone, kGone);
-  };
-  const auto consider = [&](size_t left) {
-    const auto merge = merges_.find(pair_at(left));
-    if (merge != merges_.end()) {
-      work.queue.push({merge->second.rank, left, merge->first, merge->second.result});
-    }
-  };
-  for (size_t i = 0; i + 1 < symbols.size(); ++i) consider(i);
-  while (!work.queue.empty()) {
-    const Workspace::Candidate best = work.queue.top();
-    work.queue.pop();
-    if (pair_at(best.left) != best.pair) continue;  // an earlier merge took one of the two
-    Workspace::Symbol& left = symbols[best.left];
-    symbols[left.next].token = kGone;
-    left = {best.result, left.previous, symbols[left.next].next};
-    if (left.next < symbols.size()) symbols[left.next].previous = best.left;
-    consider(left.previous);
-    consider(best.left);
-  }
-  for (size_t i = 0; i < symbols.size(); i = symbols[i].next) out.push_back(symbols[i].token);
-}
+Tokenizer::~Tokenizer() = default;
 
-std::optional<Token> Tokenizer::special_at(std::string_view text) const {
-  for (const Token id : specials_[static_cast<uint8_t>(text[0])]) {
-    if (text.starts_with(vocabulary_.tokens[id])) return id;
-  }
-  return std::nullopt;
-}
-
-std::vector<Token> Tokenizer::encode(std::string_view text) const {
+std::vector<Token> Tokenizer::encode(std::string_view text, EncodeOptions options) const {
+  if (text.size() > kLongestText)
+    throw Error("the text is {} bytes long, and the limit is 1 GiB", text.size());
   std::vector<Token> out;
-  if (vocabulary_.add_begin && vocabulary_.begin_of_text) out.push_back(*vocabulary_.begin_of_text);
-  Workspace work;
-  const PreTokenizer::Sink sink = [&](std::string_view piece) { encode_piece(piece, work, out); };
-  for (size_t at = 0; at < text.size();) {
-    if (const std::optional<Token> special = special_at(text.substr(at))) {
-      pre_tokenizer_.split(text.substr(0, at), sink);
-      out.push_back(*special);
-      text.remove_prefix(std::exchange(at, 0) + vocabulary_.tokens[*special].size());
-    } else {
-      ++at;
+  if (options.add_special && added_begin()) out.push_back(*added_begin());
+  Merger merger;
+  SpecialMatcher::Match last{0, 0, kNoToken};
+  const auto encode_up_to = [&](const SpecialMatcher::Match& next) {
+    std::string_view plain = text.substr(last.end, next.begin - last.end);
+    if (vocabulary_.trim_after.contains(last.token)) {
+      plain.remove_prefix(std::min(plain.find_first_not_of(kBlanks), plain.size()));
     }
+    if (vocabulary_.trim_before.contains(next.token))
+      plain = plain.substr(0, plain.find_last_not_of(kBlanks) + 1);
+    if (!plain.empty()) encoder_->encode(plain, merger, out);
+    last = next;
+  };
+  for (const SpecialMatcher::Match& match :
+       (options.parse_special ? all_special_ : user_defined_)->find(text)) {
+    encode_up_to(match);
+    out.push_back(match.token);
   }
-  pre_tokenizer_.split(text, sink);
+  encode_up_to({text.size(), text.size(), kNoToken});
+  if (options.add_special && vocabulary_.add_end && vocabulary_.end_of_text)
+    out.push_back(*vocabulary_.end_of_text);
   return out;
 }
 
-std::string_view Tokenizer::piece(Token token) const {
-  if (token >= std::ssize(vocabulary_.tokens)) return {};  // a model may have more rows than tokens
-  const int32_t kind = vocabulary_.kinds[token];
-  return kind == Vocabulary::kControl || kind == Vocabulary::kUnused ? std::string_view()
-                                                                     : vocabulary_.tokens[token];
+// A model may have more rows than its vocabulary has tokens.
+int32_t Tokenizer::kind(Token token) const {
+  return token >= 0 && token < std::ssize(vocabulary_.kinds) ? vocabulary_.kinds[token] : Vocabulary::kUnused;
+}
+
+std::string Tokenizer::piece(Token token) const {
+  switch (kind(token)) {
+    case Vocabulary::kNormal:
+      return vocabulary_.sentencepiece ? replace_all(vocabulary_.tokens[token], kSpaceMark, " ")
+                                       : unspell_bytes(vocabulary_.tokens[token]);
+    case Vocabulary::kByte:
+      return std::string(1, static_cast<char>(*byte_of_token(vocabulary_.tokens[token])));
+    case Vocabulary::kUserDefined:
+      return vocabulary_.tokens[token];
+    default:
+      return {};
+  }
+}
+
+std::string Tokenizer::decode(std::span<const Token> tokens) const {
+  std::string text;
+  bool opens_plain_text = true;
+  for (const Token token : tokens) {
+    const bool special = is_special(kind(token));
+    const std::string bytes = special ? vocabulary_.tokens[token] : piece(token);
+    const bool prefixed =
+        vocabulary_.add_space_prefix && opens_plain_text && !special && bytes.starts_with(' ');
+    text.append(bytes, prefixed ? 1 : 0);
+    opens_plain_text = special;
+  }
+  return text;
 }
 
 }  // namespace inferlab::engine

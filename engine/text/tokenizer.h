@@ -1,49 +1,52 @@
 #pragma once
 
-#include <array>
-#include <unordered_map>
+#include <memory>
+#include <span>
 
-#include "engine/text/pre_tokenizer.h"
 #include "engine/text/vocabulary.h"
 
 namespace inferlab::engine {
 
-// Byte-level BPE. One thread at a time.
+class Encoder;
+class SpecialMatcher;
+
+struct EncodeOptions {
+  bool add_special = true;  // the begin-of-text and end-of-text tokens, where the vocabulary asks for them
+  bool parse_special =
+      true;  // control tokens written out in the text; user-defined ones are always recognised
+};
+
+// Byte-level BPE or SentencePiece, with llama.cpp's token ids. One thread at a time.
 class Tokenizer {
  public:
   explicit Tokenizer(Vocabulary vocabulary);
   Tokenizer(const Tokenizer&) = delete;
   Tokenizer& operator=(const Tokenizer&) = delete;
-  ~Tokenizer() = default;
+  ~Tokenizer();
 
-  // Special tokens written out in the text are recognised. The begin-of-text token is added if the vocabulary
-  // asks for it. A byte that has no token is dropped, as llama.cpp and transformers do.
-  [[nodiscard]] std::vector<Token> encode(std::string_view text) const;
+  [[nodiscard]] std::vector<Token> encode(std::string_view text, EncodeOptions options = {}) const;
 
-  // The bytes that a token stands for. Control tokens stand for none.
-  [[nodiscard]] std::string_view piece(Token token) const;
+  // The text that encodes to these tokens: with control tokens written out, and no space that encode added.
+  [[nodiscard]] std::string decode(std::span<const Token> tokens) const;
+
+  // The bytes to show when a token is generated. Control tokens have none.
+  [[nodiscard]] std::string piece(Token token) const;
+
+  // The token that encode puts first, if any.
+  [[nodiscard]] std::optional<Token> added_begin() const {
+    return vocabulary_.add_begin ? vocabulary_.begin_of_text : std::nullopt;
+  }
 
   [[nodiscard]] bool ends_generation(Token token) const {
-    return token == vocabulary_.end_of_text || token == vocabulary_.end_of_turn;
+    return token == vocabulary_.end_of_text || vocabulary_.other_ends.contains(token);
   }
 
  private:
-  struct Merge {
-    int32_t rank;
-    Token result;
-  };
-  struct Workspace;
+  [[nodiscard]] int32_t kind(Token token) const;
 
-  void encode_piece(std::string_view piece, Workspace& work, std::vector<Token>& out) const;
-  [[nodiscard]] std::optional<Token> special_at(std::string_view text) const;
-
-  Vocabulary vocabulary_;  // with its tokens turned into bytes
-  const PreTokenizerRules* rules_;
-  PreTokenizer pre_tokenizer_;
-  std::unordered_map<std::string_view, Token> by_bytes_;
-  std::unordered_map<uint64_t, Merge> merges_;
-  std::array<std::optional<Token>, 256> byte_tokens_{};
-  std::array<std::vector<Token>, 256> specials_;  // by first byte, longest first
+  Vocabulary vocabulary_;
+  std::unique_ptr<const Encoder> encoder_;
+  std::unique_ptr<const SpecialMatcher> all_special_, user_defined_;
 };
 
 }  // namespace inferlab::engine

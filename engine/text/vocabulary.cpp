@@ -1,15 +1,29 @@
 #include "engine/text/vocabulary.h"
 
 #include <array>
+#include <charconv>
 
 #include "engine/error.h"
+#include "engine/text/conventions.h"
+#include "engine/text/utf8.h"
 
 namespace inferlab::engine {
 namespace {
 
-constexpr std::array kSpecialTokens{std::pair{"tokenizer.ggml.bos_token_id", &Vocabulary::begin_of_text},
-                                    std::pair{"tokenizer.ggml.eos_token_id", &Vocabulary::end_of_text},
-                                    std::pair{"tokenizer.ggml.eot_token_id", &Vocabulary::end_of_turn}};
+constexpr size_t kLongestToken = 4096;  // bytes; the work for each byte of text may grow with it
+
+constexpr std::array kSpecialTokens{
+    std::pair{"tokenizer.ggml.bos_token_id", &Vocabulary::begin_of_text},
+    std::pair{"tokenizer.ggml.eos_token_id", &Vocabulary::end_of_text},
+    std::pair{"tokenizer.ggml.unknown_token_id", &Vocabulary::unknown},
+    std::pair{"tokenizer.ggml.seperator_token_id", &Vocabulary::separator},  // sic
+    std::pair{"tokenizer.ggml.padding_token_id", &Vocabulary::padding},
+    std::pair{"tokenizer.ggml.mask_token_id", &Vocabulary::mask}};
+
+std::vector<std::string> strings(const Metadata& metadata, std::string_view key) {
+  const std::vector<std::string_view> views = metadata.texts(key);
+  return {views.begin(), views.end()};
+}
 
 // Printable Latin-1 bytes stand for themselves; the other 68 take the code points from 256 up.
 struct Alphabet {
@@ -32,11 +46,7 @@ constexpr Alphabet kAlphabet = [] {
 
 std::string spell_bytes(std::string_view bytes) {
   std::string out;
-  for (const unsigned char byte : bytes) {
-    const uint16_t point = kAlphabet.code_point[byte];
-    if (point >= 128) out += static_cast<char>(0xc0 | point >> 6);
-    out += static_cast<char>(point >= 128 ? 0x80 | (point & 63) : point);
-  }
+  for (const unsigned char byte : bytes) append_utf8(out, kAlphabet.code_point[byte]);
   return out;
 }
 
@@ -51,38 +61,86 @@ std::string unspell_bytes(std::string_view spelling) {
   return out;
 }
 
+std::pair<std::string_view, std::string_view> split_merge(std::string_view merge) {
+  const size_t space = merge.find(' ', 1);
+  if (space == std::string_view::npos)
+    throw Error("the merge \"{}\" is not a pair of tokens", merge.substr(0, 40));
+  return {merge.substr(0, space), merge.substr(space + 1)};
+}
+
+std::string byte_token(uint8_t byte) { return fmt::format("<0x{:02X}>", byte); }
+
+std::optional<uint8_t> byte_of_token(std::string_view token) {
+  uint8_t byte = 0;
+  const bool framed = token.size() == 6 && token.starts_with("<0x") && token.ends_with('>');
+  if (!framed || std::from_chars(&token[3], &token[5], byte, 16).ptr != &token[5]) return std::nullopt;
+  return byte;
+}
+
+void validate(const Vocabulary& v) {
+  const size_t size = v.tokens.size();
+  if (size > kMostTokens) throw Error("the vocabulary has {} tokens, and the limit is {}", size, kMostTokens);
+  if (v.kinds.size() != size) throw Error("{} tokens have {} types", size, v.kinds.size());
+  if (v.sentencepiece && v.scores.size() != size)
+    throw Error("{} tokens have {} scores", size, v.scores.size());
+  for (size_t id = 0; id < size; ++id) {
+    if (v.tokens[id].size() > kLongestToken) {
+      throw Error("token {} is {} bytes long, and the limit is {}", id, v.tokens[id].size(), kLongestToken);
+    }
+    if (v.kinds[id] == Vocabulary::kByte && !byte_of_token(v.tokens[id])) {
+      throw Error("token {} stands for a byte, so it should be spelled like <0x0A>", id);
+    }
+  }
+}
+
 Vocabulary read_vocabulary(const Metadata& metadata) {
   const std::string_view model = metadata.text("tokenizer.ggml.model");
-  if (model != "gpt2") {
-    throw Error("the {} tokenizer is not supported; byte-level BPE is",
-                model == "llama" ? "SentencePiece" : model);
+  if (model != "gpt2" && model != "llama") {
+    throw Error("the {} tokenizer is not supported; gpt2 (byte-level BPE) and llama (SentencePiece) are",
+                model.substr(0, 40));
   }
   Vocabulary v;
-  for (const std::string_view token : metadata.texts("tokenizer.ggml.tokens")) v.tokens.emplace_back(token);
-  for (const std::string_view merge : metadata.texts("tokenizer.ggml.merges")) v.merges.emplace_back(merge);
-  v.kinds = metadata.integers("tokenizer.ggml.token_type");
-  if (v.kinds.size() != v.tokens.size()) {
-    throw Error("{} tokens have {} types", v.tokens.size(), v.kinds.size());
+  v.sentencepiece = model == "llama";
+  v.tokens = strings(metadata, "tokenizer.ggml.tokens");
+  const size_t size = v.tokens.size();
+  constexpr std::string_view kKinds = "tokenizer.ggml.token_type";
+  v.kinds = metadata.has(kKinds) ? metadata.integers(kKinds) : std::vector(size, Vocabulary::kNormal);
+  if (v.sentencepiece) {
+    constexpr std::string_view kScores = "tokenizer.ggml.scores";
+    v.scores = metadata.has(kScores) ? metadata.reals(kScores) : std::vector<float>(size);
+    v.add_space_prefix = metadata.flag("tokenizer.ggml.add_space_prefix", true);
+    if (size >= 3) std::tie(v.unknown, v.begin_of_text, v.end_of_text) = std::tuple(0, 1, 2);
+  } else {
+    v.merges = strings(metadata, "tokenizer.ggml.merges");
+    v.pre_tokenizer = metadata.text("tokenizer.ggml.pre", "");
   }
-  v.pre_tokenizer = metadata.text("tokenizer.ggml.pre");
-  for (const auto& [key, field] : kSpecialTokens) {
-    if (!metadata.has(key)) continue;
-    if (metadata.count(key) >= v.tokens.size()) throw Error("{} is not in the vocabulary", key);
-    v.*field = static_cast<Token>(metadata.count(key));
+  v.add_begin = metadata.flag("tokenizer.ggml.add_bos_token", adds_begin_by_default(v));
+  v.add_end = metadata.flag("tokenizer.ggml.add_eos_token", false);
+  for (const auto& [key, member] : kSpecialTokens) {
+    if (const std::optional<Token> id = token_under(metadata, key, size)) v.*member = id;
   }
-  v.add_begin = metadata.flag("tokenizer.ggml.add_bos_token", v.pre_tokenizer == "llama-bpe");
+  if (v.add_begin && !v.begin_of_text)
+    throw Error("the vocabulary asks for a begin-of-text token, and has none");
+  validate(v);
+  apply_conventions(metadata, v);
   return v;
 }
 
 void write_vocabulary(const Vocabulary& v, Metadata& metadata) {
-  metadata.set_text("tokenizer.ggml.model", "gpt2");
-  metadata.set_text("tokenizer.ggml.pre", v.pre_tokenizer);
+  metadata.set_text("tokenizer.ggml.model", v.sentencepiece ? "llama" : "gpt2");
+  metadata.set_text("tokenizer.ggml.pre", v.sentencepiece ? "default" : v.pre_tokenizer);
   metadata.set_texts("tokenizer.ggml.tokens", v.tokens);
-  metadata.set_texts("tokenizer.ggml.merges", v.merges);
   metadata.set_integers("tokenizer.ggml.token_type", v.kinds);
+  if (v.sentencepiece) {
+    metadata.set_reals("tokenizer.ggml.scores", v.scores);
+    metadata.set_flag("tokenizer.ggml.add_space_prefix", v.add_space_prefix);
+  } else {
+    metadata.set_texts("tokenizer.ggml.merges", v.merges);
+  }
   metadata.set_flag("tokenizer.ggml.add_bos_token", v.add_begin);
-  for (const auto& [key, field] : kSpecialTokens) {
-    if (const std::optional<Token> token = v.*field) metadata.set_count(key, *token);
+  metadata.set_flag("tokenizer.ggml.add_eos_token", v.add_end);
+  for (const auto& [key, member] : kSpecialTokens) {
+    if (const std::optional<Token> token = v.*member) metadata.set_count(key, *token);
   }
 }
 

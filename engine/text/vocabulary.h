@@ -1,7 +1,8 @@
-// A byte-level BPE vocabulary, as GGUF stores it.
+// A vocabulary, as GGUF stores it.
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -10,20 +11,41 @@
 
 namespace inferlab::engine {
 
+constexpr size_t kMostTokens = 1 << 20;
+
 struct Vocabulary {
-  // Values of `kinds`. Control and user-defined tokens are spelled as they are, and matched whole in a text.
+  // Values of `kinds`, which are SentencePiece's own. Unknown, control and user-defined tokens are special:
+  // spelled as they are, and matched whole in a text.
   static constexpr int32_t kNormal = 1;
+  static constexpr int32_t kUnknown = 2;
   static constexpr int32_t kControl = 3;
   static constexpr int32_t kUserDefined = 4;
   static constexpr int32_t kUnused = 5;
+  static constexpr int32_t kByte = 6;
 
-  std::vector<std::string> tokens;  // normal ones in the alphabet of spell_bytes
+  bool sentencepiece = false;  // or else byte-level BPE
+  std::vector<std::string>
+      tokens;  // normal ones with kSpaceMark for a space, or else as spell_bytes has them
   std::vector<int32_t> kinds;
+  std::optional<Token> begin_of_text, end_of_text, unknown, separator, padding, mask;
+  bool add_begin = false;
+  bool add_end = false;
+
+  // Byte-level BPE
   std::vector<std::string> merges;  // "left right", first merged first
   std::string pre_tokenizer;
-  std::optional<Token> begin_of_text, end_of_text, end_of_turn;
-  bool add_begin = false;
+
+  // SentencePiece
+  std::vector<float> scores;  // highest merged first
+  bool add_space_prefix = false;
+
+  // From apply_conventions, and not written.
+  std::set<Token> other_ends;               // of generation
+  std::set<Token> trim_before, trim_after;  // special tokens that swallow the blanks beside them
 };
+
+// Throws unless the lists agree with each other and keep within the limits.
+void validate(const Vocabulary& vocabulary);
 
 Vocabulary read_vocabulary(const Metadata& metadata);
 void write_vocabulary(const Vocabulary& vocabulary, Metadata& metadata);
@@ -32,5 +54,11 @@ void write_vocabulary(const Vocabulary& vocabulary, Metadata& metadata);
 std::string spell_bytes(std::string_view bytes);
 // The inverse. Anything outside the alphabet is kept.
 std::string unspell_bytes(std::string_view spelling);
+std::pair<std::string_view, std::string_view> split_merge(std::string_view merge);
+
+// SentencePiece's spellings of a space, and of a byte: <0x0A>.
+inline constexpr std::string_view kSpaceMark = "▁";
+std::string byte_token(uint8_t byte);
+std::optional<uint8_t> byte_of_token(std::string_view token);
 
 }  // namespace inferlab::engine
