@@ -5,12 +5,11 @@ namespace {
 
 using nlohmann::json;
 
-// Twice what the tokenizer.json of a vocabulary of 262,144 tokens needs. A value takes up to 150 bytes.
-constexpr size_t kLongestText = 64 << 20;
-constexpr size_t kMostValues = 1 << 22;
-constexpr size_t kDeepest = 64;  // the library copies, compares and prints by recursion
+constexpr size_t kLongestText = 64 << 20;  // twice the tokenizer.json of a vocabulary of 262,144 tokens
+constexpr size_t kDeepest = 64;            // the library copies, compares and prints by recursion
 
-void check_limits(std::string_view text) {
+// Returns a bound on the number of values.
+size_t check_limits(std::string_view text, size_t most_values) {
   if (text.size() > kLongestText)
     throw Error("the JSON is {} bytes long, and the limit is 64 MiB", text.size());
   size_t depth = 0;
@@ -24,15 +23,22 @@ void check_limits(std::string_view text) {
     const bool opens = c == '[' || c == '{';
     if (opens && ++depth > kDeepest) throw Error("the JSON is nested more than {} deep", kDeepest);
     if ((c == ']' || c == '}') && depth > 0) --depth;
-    if ((opens || c == ',') && ++values > kMostValues)
-      throw Error("the JSON has more than {} values", kMostValues);
+    if ((opens || c == ',') && ++values > most_values)
+      throw Error("the JSON has more than {} values", most_values);
   }
+  return values;
+}
+
+// The library's destructor allocates, so to run out of memory while parsing would abort the program.
+void require_memory(size_t values, size_t text_bytes) {
+  constexpr size_t kValueBytes = 200;  // a member that holds a string, and room on the destructor's stack
+  ::operator delete(::operator new(values * kValueBytes + 4 * text_bytes));
 }
 
 }  // namespace
 
-json parse_json(std::string_view text) {
-  check_limits(text);
+json parse_json(std::string_view text, size_t most_values) {
+  require_memory(check_limits(text, most_values), text.size());
   try {
     return json::parse(text);
   } catch (const json::exception& error) {
@@ -42,11 +48,11 @@ json parse_json(std::string_view text) {
   }
 }
 
-json read_json(const std::filesystem::path& path) {
+json read_json(const std::filesystem::path& path, size_t most_values) {
   const MappedFile file(path);
   return in_file(path.string(), [&] {
     refuse_lfs_pointer(file.text());
-    return parse_json(file.text());
+    return parse_json(file.text(), most_values);
   });
 }
 

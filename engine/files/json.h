@@ -8,10 +8,12 @@
 
 namespace inferlab::engine {
 
+constexpr size_t kMostJsonValues = 1 << 20;  // the safetensors header of 65,536 tensors has half as many
+
 // Refuses text that is too long, too deep or has too many values, before it builds anything.
-nlohmann::json parse_json(std::string_view text);
+nlohmann::json parse_json(std::string_view text, size_t most_values = kMostJsonValues);
 // Errors begin with the path.
-nlohmann::json read_json(const std::filesystem::path& path);
+nlohmann::json read_json(const std::filesystem::path& path, size_t most_values = kMostJsonValues);
 
 // Errors inside `use` name the file too.
 void with_json(const std::filesystem::path& path, const auto& use) {

@@ -117,8 +117,7 @@ void find_trimming(const Metadata& metadata, const Bracketed& tokens, Vocabulary
   const auto is = [&](std::string_view name) { return model.find(name) != std::string::npos; };
   if (is("phi-3") || is("phi3")) {
     for (Token id = 0; id < std::ssize(v.kinds); ++id) {
-      if (v.kinds[id] == Vocabulary::kControl || v.kinds[id] == Vocabulary::kUserDefined)
-        v.trim_after.insert(id);
+      if (is_special(v.kinds[id])) v.trim_after.insert(id);
     }
     for (const Token id : tokens.named({"<unk>", "<s>", "<|endoftext|>"})) v.trim_after.erase(id);
   } else if (is("modern-bert") || v.pre_tokenizer.starts_with("jina-v2-")) {

@@ -16,7 +16,8 @@ using nlohmann::json;
 
 // Null if the file is absent.
 struct JsonFile {
-  explicit JsonFile(const fs::path& file) : path(file), value(fs::exists(file) ? read_json(file) : json()) {}
+  explicit JsonFile(const fs::path& file, size_t most_values = kMostJsonValues)
+      : path(file), value(fs::exists(file) ? read_json(file, most_values) : json()) {}
 
   // Errors inside `use` name the file.
   decltype(auto) with(const auto& use) const {
@@ -94,6 +95,9 @@ void assign_roles(const json& settings, const json& config, Vocabulary& v) {
 void read_chat_templates(const fs::path& folder, const JsonFile& settings, Metadata& metadata) {
   constexpr const char* kKey = "tokenizer.chat_template";
   constexpr size_t kLongest = 1 << 20;
+  // Each name becomes a key, and the GGUF reader has limits on those.
+  constexpr size_t kMostNames = 256;
+  constexpr size_t kLongestName = 255;
   if (const fs::path path = folder / "chat_template.jinja"; fs::exists(path)) {
     const MappedFile file(path);
     if (file.text().size() > kLongest)
@@ -104,9 +108,11 @@ void read_chat_templates(const fs::path& folder, const JsonFile& settings, Metad
   const auto take = [&](const json& file) {
     const json& chat = field(file, "chat_template");
     if (chat.is_string()) return metadata.set_text(kKey, chat.get<std::string>());
+    if (chat.size() > kMostNames) throw Error("there are more than {} chat templates", kMostNames);
     std::vector<std::string> names;
     for (const json& choice : chat) {
       std::string name = choice.at("name");
+      if (name.size() > kLongestName) throw Error("a chat template's name is {} bytes long", name.size());
       std::ranges::replace_if(name, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
       metadata.set_text(name == "default" ? kKey : fmt::format("{}.{}", kKey, names.emplace_back(name)),
                         choice.at("template").get<std::string>());
@@ -136,11 +142,9 @@ Vocabulary read_tokens(const fs::path& folder, const JsonFile& tokenizer, size_t
 }  // namespace
 
 void read_folder_tokenizer(const fs::path& folder, size_t vocabulary_size, Metadata& metadata) {
-  if (vocabulary_size > kMostTokens) {
-    throw Error("{}: the vocabulary has {} tokens, and the limit is {}", folder.string(), vocabulary_size,
-                kMostTokens);
-  }
-  const JsonFile tokenizer(folder / "tokenizer.json");
+  in_file(folder.string(), [&] { check_token_count(vocabulary_size); });
+  constexpr size_t kMostValues = 1 << 22;  // twice what 262,144 tokens and their merges need
+  const JsonFile tokenizer(folder / "tokenizer.json", kMostValues);
   const JsonFile settings(folder / "tokenizer_config.json");
   Vocabulary v = read_tokens(folder, tokenizer, vocabulary_size);
   pad(v, vocabulary_size);

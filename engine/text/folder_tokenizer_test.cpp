@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "ci/testing.h"
+#include "engine/text/pre_tokenizer.h"
 #include "engine/text/sentencepiece_model.h"
 #include "engine/text/testing.h"
 #include "engine/text/tokenizer.h"
@@ -33,6 +34,25 @@ TEST(FolderTokenizer, ReadsByteLevelBpe) {
   EXPECT_EQ(v.end_of_text, 4);
   EXPECT_EQ(v.padding, std::nullopt);
   EXPECT_THAT(Tokenizer(v).encode("bab<b>"), ElementsAre(3, 1, 2, 5));
+}
+
+TEST(FolderTokenizer, TellsLlama3FromOthersWithItsPattern) {
+  auto file = nlohmann::json::parse(kByteLevelJson);
+  file["pre_tokenizer"]["pretokenizers"] = {
+      {{"type", "Split"},
+       {"behavior", "Isolated"},
+       {"pattern", {{"Regex", find_pre_tokenizer("dbrx").patterns[0]}}}},
+      {{"type", "ByteLevel"}, {"use_regex", false}}};
+  file["model"]["vocab"]["ba"] = 6;
+  file.erase("post_processor");
+  const auto encode = [&](bool ignore_merges) {
+    file["model"]["ignore_merges"] = ignore_merges;
+    const std::string text = file.dump();
+    const Files files{{"tokenizer.json", text}, {"config.json", R"({"bos_token_id": 3})"}};
+    return Tokenizer(read_vocabulary(read(files, 7))).encode("ba");
+  };
+  EXPECT_THAT(encode(true), ElementsAre(3, 6));
+  EXPECT_THAT(encode(false), ElementsAre(1, 0));
 }
 
 TEST(FolderTokenizer, TakesSentencePieceScoresFromTheMerges) {
@@ -68,6 +88,14 @@ TEST(FolderTokenizer, KeepsChatTemplates) {
       6);
   EXPECT_EQ(metadata.text("tokenizer.chat_template"), "x");
   EXPECT_EQ(metadata.text("tokenizer.chat_template.tool_use"), "y");
+  const auto error = [](size_t count, const std::string& name) {
+    const nlohmann::json choice{{"name", name}, {"template", "x"}};
+    const std::string settings = nlohmann::json{{"chat_template", std::vector(count, choice)}}.dump();
+    return error_from(
+        [&] { read({{"tokenizer.json", kByteLevelJson}, {"tokenizer_config.json", settings}}, 6); });
+  };
+  EXPECT_THAT(error(257, "a"), HasSubstr("more than 256 chat templates"));
+  EXPECT_THAT(error(1, std::string(256, 'a')), HasSubstr("name is 256 bytes long"));
 }
 
 TEST(FolderTokenizer, RefusesWhatWouldGiveOtherIds) {

@@ -13,8 +13,8 @@ inline constexpr std::string_view kGpt2Pattern =
 
 struct PreTokenizerRules {
   std::vector<std::string_view> names;  // as in tokenizer.ggml.pre; the first is the one we write
-  std::vector<std::string_view>
-      patterns;                    // as in tokenizer.json; each splits the words that the one before left
+  // As in tokenizer.json. Each splits the words that the one before left.
+  std::vector<std::string_view> patterns;
   bool whole_words_first = false;  // a word that is a token skips the merges
   bool add_begin = false;          // unless the file says
 };

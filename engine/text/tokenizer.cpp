@@ -12,10 +12,6 @@ namespace {
 constexpr size_t kLongestText = size_t{1} << 30;
 constexpr std::string_view kBlanks = " \t\n\v\f\r";
 
-bool is_special(int32_t kind) {
-  return kind == Vocabulary::kControl || kind == Vocabulary::kUserDefined || kind == Vocabulary::kUnknown;
-}
-
 std::unique_ptr<SpecialMatcher> matcher(const Vocabulary& vocabulary, bool (*wanted)(int32_t kind)) {
   std::vector<Token> ids;
   for (Token id = 0; id < std::ssize(vocabulary.kinds); ++id) {

@@ -12,8 +12,8 @@ class SpecialMatcher;
 
 struct EncodeOptions {
   bool add_special = true;  // the begin-of-text and end-of-text tokens, where the vocabulary asks for them
-  bool parse_special =
-      true;  // control tokens written out in the text; user-defined ones are always recognised
+  // Control tokens written out in the text. User-defined ones are always recognised.
+  bool parse_special = true;
 };
 
 // Byte-level BPE or SentencePiece, with llama.cpp's token ids. One thread at a time.

@@ -45,10 +45,15 @@ std::string name_pre_tokenizer(const json& file) {
       patterns.emplace_back(kGpt2Pattern);
     }
   }
+  // Llama 3 and DBRX share a pattern, and differ in whether a word that is a token skips the merges.
+  const bool whole_words_first = field(file["model"], "ignore_merges") == true;
+  std::string_view name;
   for (const PreTokenizerRules& rules : pre_tokenizers()) {
-    if (std::ranges::equal(rules.patterns, patterns)) return std::string(rules.names.front());
+    if (!std::ranges::equal(rules.patterns, patterns)) continue;
+    if (name.empty() || rules.whole_words_first == whole_words_first) name = rules.names.front();
   }
-  refuse_step("pre-tokenizer", file["pre_tokenizer"]);
+  if (name.empty()) refuse_step("pre-tokenizer", file["pre_tokenizer"]);
+  return std::string(name);
 }
 
 // Checks that the file does no more than mark spaces, and says whether it puts one first.

@@ -110,10 +110,14 @@ TEST(Tokenizer, FindsTheEndsOfGenerationByKeyAndByName) {
 }
 
 TEST(Tokenizer, SomeModelsSpecialTokensSwallowBlanks) {
-  Metadata metadata = written(small_sentencepiece());
-  metadata.set_text("general.name", "Phi-3 mini");
-  EXPECT_THAT(Tokenizer(read_vocabulary(metadata)).encode("<u>\n a<s>\n", kBare),
-              ElementsAre(266, 260, 264, 256, '\n'));
+  for (const int32_t kind : {Vocabulary::kUserDefined, Vocabulary::kControl, Vocabulary::kUnknown}) {
+    Vocabulary vocabulary = small_sentencepiece();
+    vocabulary.kinds[266] = kind;
+    Metadata metadata = written(vocabulary);
+    metadata.set_text("general.name", "Phi-3 mini");
+    EXPECT_THAT(Tokenizer(read_vocabulary(metadata)).encode("<u>\n a<s>\n", kBare),
+                ElementsAre(266, 260, 264, 256, '\n'));
+  }
 }
 
 TEST(Tokenizer, RefusesWhatItCannotUse) {

@@ -20,8 +20,7 @@ constexpr std::array kSpecialTokens{
     std::pair{"tokenizer.ggml.padding_token_id", &Vocabulary::padding},
     std::pair{"tokenizer.ggml.mask_token_id", &Vocabulary::mask}};
 
-std::vector<std::string> strings(const Metadata& metadata, std::string_view key) {
-  const std::vector<std::string_view> views = metadata.texts(key);
+std::vector<std::string> strings(const std::vector<std::string_view>& views) {
   return {views.begin(), views.end()};
 }
 
@@ -77,9 +76,13 @@ std::optional<uint8_t> byte_of_token(std::string_view token) {
   return byte;
 }
 
+void check_token_count(size_t size) {
+  if (size > kMostTokens) throw Error("the vocabulary has {} tokens, and the limit is {}", size, kMostTokens);
+}
+
 void validate(const Vocabulary& v) {
   const size_t size = v.tokens.size();
-  if (size > kMostTokens) throw Error("the vocabulary has {} tokens, and the limit is {}", size, kMostTokens);
+  check_token_count(size);
   if (v.kinds.size() != size) throw Error("{} tokens have {} types", size, v.kinds.size());
   if (v.sentencepiece && v.scores.size() != size)
     throw Error("{} tokens have {} scores", size, v.scores.size());
@@ -101,8 +104,10 @@ Vocabulary read_vocabulary(const Metadata& metadata) {
   }
   Vocabulary v;
   v.sentencepiece = model == "llama";
-  v.tokens = strings(metadata, "tokenizer.ggml.tokens");
-  const size_t size = v.tokens.size();
+  const std::vector<std::string_view> tokens = metadata.texts("tokenizer.ggml.tokens");
+  const size_t size = tokens.size();
+  check_token_count(size);
+  v.tokens = strings(tokens);
   constexpr std::string_view kKinds = "tokenizer.ggml.token_type";
   v.kinds = metadata.has(kKinds) ? metadata.integers(kKinds) : std::vector(size, Vocabulary::kNormal);
   if (v.sentencepiece) {
@@ -111,7 +116,7 @@ Vocabulary read_vocabulary(const Metadata& metadata) {
     v.add_space_prefix = metadata.flag("tokenizer.ggml.add_space_prefix", true);
     if (size >= 3) std::tie(v.unknown, v.begin_of_text, v.end_of_text) = std::tuple(0, 1, 2);
   } else {
-    v.merges = strings(metadata, "tokenizer.ggml.merges");
+    v.merges = strings(metadata.texts("tokenizer.ggml.merges"));
     v.pre_tokenizer = metadata.text("tokenizer.ggml.pre", "");
   }
   v.add_begin = metadata.flag("tokenizer.ggml.add_bos_token", adds_begin_by_default(v));

@@ -24,8 +24,8 @@ struct Vocabulary {
   static constexpr int32_t kByte = 6;
 
   bool sentencepiece = false;  // or else byte-level BPE
-  std::vector<std::string>
-      tokens;  // normal ones with kSpaceMark for a space, or else as spell_bytes has them
+  // Normal ones have kSpaceMark for a space, or else are as spell_bytes has them.
+  std::vector<std::string> tokens;
   std::vector<int32_t> kinds;
   std::optional<Token> begin_of_text, end_of_text, unknown, separator, padding, mask;
   bool add_begin = false;
@@ -44,6 +44,12 @@ struct Vocabulary {
   std::set<Token> trim_before, trim_after;  // special tokens that swallow the blanks beside them
 };
 
+inline bool is_special(int32_t kind) {
+  return kind == Vocabulary::kControl || kind == Vocabulary::kUserDefined || kind == Vocabulary::kUnknown;
+}
+
+// Throws above kMostTokens.
+void check_token_count(size_t size);
 // Throws unless the lists agree with each other and keep within the limits.
 void validate(const Vocabulary& vocabulary);
 
