@@ -13,7 +13,7 @@ function(engine_tests)
   endif()
 endfunction()
 
-foreach(folder backend convert evaluate files model text)
+foreach(folder backend convert evaluate files fuzz model text)
   add_subdirectory(${folder})
 endforeach()
 if(NOT INFERLAB_WORKERS_ONLY)

@@ -8,7 +8,22 @@
 
 #include "engine/error.h"
 
+#ifdef INFERLAB_FUZZ
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace inferlab::engine {
+namespace {
+
+// AddressSanitizer would miss a read past the end of a file that stays within its last page.
+void guard_tail([[maybe_unused]] const std::byte* data, [[maybe_unused]] size_t size,
+                [[maybe_unused]] bool on) {
+#ifdef INFERLAB_FUZZ
+  (on ? __asan_poison_memory_region : __asan_unpoison_memory_region)(data + size, -size % getpagesize());
+#endif
+}
+
+}  // namespace
 
 MappedFile::MappedFile(std::filesystem::path path) : path_(std::move(path)) {
   std::error_code error;
@@ -21,7 +36,11 @@ MappedFile::MappedFile(std::filesystem::path path) : path_(std::move(path)) {
   const int cause = errno;
   close(fd);
   if (data == MAP_FAILED) throw Error("cannot map {}: {}", path_.string(), std::strerror(cause));
-  data_.reset(static_cast<std::byte*>(data), [size = size_](std::byte* p) { munmap(p, size); });
+  data_.reset(static_cast<std::byte*>(data), [size = size_](std::byte* p) {
+    guard_tail(p, size, false);
+    munmap(p, size);
+  });
+  guard_tail(data_.get(), size_, true);
 }
 
 void MappedFile::release() const { madvise(data_.get(), size_, MADV_DONTNEED); }

@@ -50,12 +50,11 @@ inline constexpr std::string_view kSentencePieceJson = R"({
   "model": {"byte_fallback": true, "unk_token": "<unk>", "merges": ["a b", "▁ a"],
     "vocab": {"<unk>": 0, "<0x0A>": 1, "▁": 2, "a": 3, "b": 4, "▁a": 5, "ab": 6}}})";
 
-// A tokenizer.model of the BPE type, with the tokens of small_sentencepiece.
-inline std::string small_sentencepiece_model() {
+// A tokenizer.model of the BPE type.
+inline std::string small_sentencepiece_model(const Vocabulary& v = small_sentencepiece()) {
   const auto nested = [](char tag, const std::string& body) {
     return std::string{tag, static_cast<char>(body.size())} + body;
   };
-  const Vocabulary v = small_sentencepiece();
   std::string model;
   for (size_t id = 0; id < v.tokens.size(); ++id) {
     std::string piece = nested('\x0a', v.tokens[id]) + '\x15';
