@@ -47,6 +47,8 @@ if(BUILD_TESTING)
   target_link_libraries(kernel-calls PUBLIC kernels)
   add_executable(kernel-bench check/bench.cpp)
   target_link_libraries(kernel-bench PRIVATE kernel-calls benchmark::benchmark)
+  add_executable(format-filter formats/filter.cpp)
+  target_link_libraries(format-filter PRIVATE kernels)
 endif()
 
 inferlab_test(kernels-test

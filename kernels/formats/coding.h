@@ -10,21 +10,29 @@
 
 namespace inferlab::kernels {
 
-// weight[i] = d * scale[g] * (code[i] - zero) - dmin * min[g], where g = i / group.
+// weight[i] = d * (scale[g] - scale_zero) * (code[i] - zero) - dmin * min[g], where g = i / group.
+// A format with a table, F::kLevels, has kLevels[code[i]] for (code[i] - zero).
 struct Coding {
   int bits;            // of a code
   int zero;            // the code that stands for 0
   size_t group;        // weights that share a scale: 16 or 32
-  int scale_bits = 0;  // of scale and min. 0: there are none. 8: signed. Otherwise unsigned.
+  int scale_bits = 0;  // of scale and min, which are unsigned. 0: there are none, and both count as 1.
+  int scale_zero = 0;
   bool mins = false;
 };
 
-template <size_t Values>
+// 2 to the power of (biased - 128).
+struct Power {
+  uint8_t biased;
+};
+
+// Factor is Half or Power: the type of the block's own d.
+template <size_t Values, class Factor = Half>
 struct Fields {
   std::array<uint8_t, Values> codes;
-  std::array<uint8_t, Values / 16> scales;  // one per group, then the mins
-  Half d;
-  Half dmin;
+  std::array<uint8_t, Values / 8> scales;  // one per group, then the mins
+  Factor d;
+  Factor dmin;
 };
 
 template <class F>

@@ -1,34 +1,48 @@
-// Scale searches that the encoders share.
+// Choosing the codes, scales and factors that stand for a block of values with the least error.
 #pragma once
 
-#include <cstdint>
+#include <algorithm>
+#include <bit>
 #include <span>
+
+#include "kernels/formats/coding.h"
 
 namespace inferlab::kernels {
 
-// The value of largest magnitude, with its sign.
-float extreme(std::span<const float> x);
+// 2^-128 and 2^-127 are subnormal.
+inline float to_float(Power p) {
+  return std::bit_cast<float>(p.biased < 2 ? 0x200000U << p.biased : (p.biased - 1U) << 23);
+}
 
-inline float inverse_or_zero(float x) { return x > 1e-30F || x < -1e-30F ? 1 / x : 0; }
+// A table of whole-numbered levels, arranged for rounding: v is nearest to entry floor(2 * v) + 256.
+struct Levels {
+  std::array<float, 512> level{};
+  std::array<uint8_t, 512> code{};
 
-// codes[i] = round((x[i] + offset) / scale), clamped to [0, top].
-void round_to_codes(std::span<const float> x, float scale, float offset, int top, uint8_t* codes);
-
-// The scale that maps the extreme value to code 0, and the codes around `zero` that go with it.
-float encode_by_extreme(std::span<const float> x, int zero, uint8_t* codes);
-
-// The scale with the least squared error for x ~ scale * (code - zero), with codes in [0, 2 * zero).
-float fit_scale(std::span<const float> x, int zero);
-
-struct ScaleAndMin {
-  float scale;
-  float min;  // never negative
+  constexpr explicit Levels(const std::array<int8_t, 16>& levels) {
+    for (int entry = 0; entry < 512; ++entry) {
+      const auto* nearest = std::ranges::min_element(levels, {}, [&](int candidate) {
+        const int quarters = 4 * candidate - (2 * (entry - 256) + 1);
+        return quarters * quarters;
+      });
+      level[entry] = *nearest;
+      code[entry] = static_cast<uint8_t>(nearest - levels.data());
+    }
+  }
 };
 
-// The same for x ~ scale * code - min, with codes in [0, top].
-ScaleAndMin fit_scale_and_min(std::span<const float> x, int top);
+template <class F>
+inline constexpr Levels kLevelsOf{F::kLevels};
 
-// The squared error left by rounding x to scale * code - min.
-float rounding_error(std::span<const float> x, ScaleAndMin grid, int top);
+struct Target {
+  Coding coding;
+  const Levels* table;            // null for evenly spaced levels
+  std::span<const float> values;  // of one block: 256 at most
+  const float* importance;        // of each value's squared error; null for equal weights
+};
+
+// Both write the members of Fields. A Power goes with a table, one group, and no scales or mins.
+void fit(const Target& target, uint8_t* codes, uint8_t* scales, Half& d, Half& dmin);
+void fit(const Target& target, uint8_t* codes, uint8_t* scales, Power& d, Power& dmin);
 
 }  // namespace inferlab::kernels

@@ -11,10 +11,14 @@ namespace {
 
 // Blocks are copied because a safetensors file need not align them.
 template <class F>
-void encode_blocks(std::span<const float> values, std::byte* blocks, std::span<const float> /*importance*/) {
+void encode_blocks(std::span<const float> values, std::byte* blocks, std::span<const float> importance) {
   for (size_t i = 0; i < values.size() / F::kValues; ++i) {
     typename F::Block block{};
-    F::encode(&values[i * F::kValues], block);
+    if constexpr (Quantised<F>) {
+      F::encode(&values[i * F::kValues], block, importance.empty() ? nullptr : &importance[i * F::kValues]);
+    } else {
+      F::encode(&values[i * F::kValues], block);
+    }
     std::memcpy(blocks + i * sizeof block, &block, sizeof block);
   }
 }

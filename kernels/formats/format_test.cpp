@@ -6,36 +6,45 @@
 #include <cmath>
 #include <map>
 
-#include "kernels/formats/half.h"
+#include "kernels/formats/all.h"
 #include "kernels/formats/random.h"
 
 namespace inferlab::kernels {
 namespace {
 
-std::vector<float> round_trip(const Format& format, const std::vector<float>& x) {
+std::vector<float> round_trip(const Format& format, std::vector<float> x,
+                              std::span<const float> importance = {}) {
+  const float scale =
+      format.scale_for(std::abs(std::ranges::max(x, {}, [](float v) { return std::abs(v); })));
+  for (float& v : x) v /= scale;
   std::vector<std::byte> blocks(format.bytes(x.size()));
   std::vector<float> decoded(x.size());
-  format.encode(x, blocks.data(), {});
-  format.decode(blocks.data(), decoded);
+  format.encode(x, blocks.data(), importance);
+  Matrix{&format, 1, x.size(), blocks.data(), scale}.decode_row(0, decoded);
   return decoded;
 }
 
-double relative_error(const Format& format, const std::vector<float>& x) {
-  const std::vector<float> decoded = round_trip(format, x);
+// Weighted by `weights`, when encoded with `importance`.
+double relative_error(const Format& format, const std::vector<float>& x,
+                      std::span<const float> importance = {}, std::span<const float> weights = {}) {
+  const std::vector<float> decoded = round_trip(format, x, importance);
   double error = 0;
   double size = 0;
   for (size_t i = 0; i < x.size(); ++i) {
-    error += std::pow(decoded[i] - x[i], 2);
-    size += std::pow(x[i], 2);
+    const double weight = weights.empty() ? 1 : weights[i];
+    error += weight * std::pow(decoded[i] - x[i], 2);
+    size += weight * std::pow(x[i], 2);
   }
   return std::sqrt(error / size);
 }
 
 // A little above what each width can reach on normal values.
 double error_limit(const Format& format) {
-  static const std::map<std::string_view, double> limits{{"f32", 0},      {"f16", 3e-4},   {"bf16", 2e-3},
-                                                         {"q8_0", 0.006}, {"q5_0", 0.046}, {"q4_0", 0.092},
-                                                         {"q4_k", 0.074}, {"q6_k", 0.0185}};
+  static const std::map<std::string_view, double> limits{
+      {"f32", 0},       {"f16", 3e-4},   {"bf16", 2e-3},   {"q8_0", 0.006}, {"q5_0", 0.046},
+      {"q4_0", 0.092},  {"q4_k", 0.074}, {"q6_k", 0.0185}, {"sfp", 0.029},  {"q5_1", 0.04},
+      {"q4_1", 0.082},  {"q2_k", 0.28},  {"q3_k", 0.15},   {"q5_k", 0.037}, {"iq4_nl", 0.079},
+      {"iq4_xs", 0.08}, {"mxfp4", 0.118}};
   return limits.at(format.name);
 }
 
@@ -71,9 +80,116 @@ TEST(Formats, KeepZerosConstantsAndOutliers) {
     const std::vector<float> zeros(256, 0.0F);
     EXPECT_EQ(round_trip(format, zeros), zeros) << format.name;
     for (const auto& x : {std::vector<float>(256, 0.37F), std::vector<float>(256, -0.37F), outlier}) {
-      EXPECT_LT(relative_error(format, x), 0.02) << format.name;
+      // SFP and MXFP4 have no scale that could fit a value exactly, and IQ4 has no level at zero.
+      const bool coarse = format.name == "sfp" || format.name == "mxfp4" || format.name.starts_with("iq4");
+      EXPECT_LT(relative_error(format, x), coarse ? error_limit(format) : 0.02) << format.name;
     }
   }
+}
+
+RC_GTEST_PROP(Formats, SpendTheirPrecisionWhereTheImportanceIs, (uint64_t seed)) {
+  Random random(seed);
+  const std::vector<float> x = random.normals(4096);
+  std::vector<float> importance = random.normals(x.size(), 2);
+  const float unit = std::ldexp(1.0F, *rc::gen::inRange(-100, 100));
+  for (float& weight : importance) weight = unit * std::exp(weight);
+  for (const Format& format : formats()) {
+    const double gain =
+        relative_error(format, x, importance, importance) / relative_error(format, x, {}, importance);
+    if (format.quantised() && format.name != "q8_0") RC_ASSERT(gain < (format.name == "mxfp4" ? 1 : 0.95));
+  }
+}
+
+TEST(Formats, WeighUnusableImportanceEvenly) {
+  const std::vector<float> x = Random(1).normals(4096);
+  for (const Format& format : formats()) {
+    for (const float weight : {0.0F, -1.0F, NAN, INFINITY}) {
+      EXPECT_LE(relative_error(format, x, std::vector(x.size(), weight)), error_limit(format)) << format.name;
+    }
+  }
+}
+
+// ggml's kernels move the sign of a weight to the activation, and -128 has no positive counterpart.
+RC_GTEST_PROP(Formats, Q8_0NeverHoldsMinus128, (uint64_t seed)) {
+  const std::vector<float> x = Random(seed).normals(32, std::ldexp(1.0F, *rc::gen::inRange(-30, 10)));
+  Q8_0::Block block{};
+  Q8_0::encode(x.data(), block);
+  RC_ASSERT(std::ranges::min(block.codes.bytes) > -128);
+}
+
+// The formula of coding.h, on any bytes at all.
+template <class F>
+void check_split(Random& random) {
+  if constexpr (Quantised<F>) {
+    constexpr Coding kCoding = F::kCoding;
+    std::array<uint8_t, sizeof(typename F::Block)> bytes{};
+    for (uint8_t& byte : bytes) byte = random.below(256);
+    const auto block = std::bit_cast<typename F::Block>(bytes);
+    std::array<float, F::kValues> decoded{};
+    F::decode(block, decoded.data());
+    Fields<F::kValues, decltype(block.d)> fields{};
+    F::split(block, fields);
+    for (size_t i = 0; i < F::kValues; ++i) {
+      const size_t g = i / kCoding.group;
+      const int scale = kCoding.scale_bits == 0 ? 1 : fields.scales[g] - kCoding.scale_zero;
+      const int min = kCoding.scale_bits == 0 ? 1 : fields.scales[F::kValues / kCoding.group + g];
+      float level = fields.codes[i] - kCoding.zero;
+      if constexpr (requires { F::kLevels; }) level = F::kLevels.at(fields.codes[i]);
+      float value = to_float(fields.d) * scale * level;
+      if (kCoding.mins) value -= to_float(fields.dmin) * min;
+      RC_ASSERT(fields.codes[i] >> kCoding.bits == 0);
+      RC_ASSERT(value == decoded[i] || (std::isnan(value) && std::isnan(decoded[i])));
+    }
+  }
+}
+
+RC_GTEST_PROP(Formats, SplitIntoFieldsThatGiveTheDecodedValues, (uint64_t seed)) {
+  Random random(seed);
+  std::apply([&](auto... f) { (check_split<decltype(f)>(random), ...); }, AllFormats{});
+}
+
+float from_sfp(int bits) {
+  float x = 0;
+  SFP::decode({static_cast<uint8_t>(bits)}, &x);
+  return x;
+}
+
+int to_sfp(float x) {
+  SFP::Block block{};
+  SFP::encode(&x, block);
+  return block.bits;
+}
+
+TEST(Sfp, HasTwoBitsOfMantissaBelow2ToTheMinus7AndThreeFromThere) {
+  EXPECT_EQ(from_sfp(0), 0);
+  for (int bits = 1; bits < 128; ++bits) {
+    const double want = bits < 64 ? std::ldexp(1 + bits % 4 / 4.0, bits / 4 - 23)
+                                  : std::ldexp(1 + bits % 8 / 8.0, bits / 8 - 15);
+    EXPECT_EQ(from_sfp(bits), want);
+    EXPECT_EQ(from_sfp(bits + 128), -want);
+    EXPECT_EQ(to_sfp(-from_sfp(bits)), bits + 128);
+  }
+  EXPECT_EQ(from_sfp(127), SFP::kLargest);
+}
+
+TEST(Sfp, RoundsToNearestSaturatesAndHasNoNegativeZero) {
+  for (int bits = 0; bits < 127; ++bits) {
+    const float middle = (from_sfp(bits) + from_sfp(bits + 1)) / 2;
+    EXPECT_EQ(to_sfp(middle), bits + bits % 2);
+    EXPECT_EQ(to_sfp(std::nextafter(middle, 0.0F)), bits);
+    EXPECT_EQ(to_sfp(std::nextafter(middle, 2.0F)), bits + 1);
+  }
+  EXPECT_EQ(to_sfp(1e30F), 127);
+  EXPECT_EQ(to_sfp(-0.0F), 0);
+  EXPECT_EQ(to_sfp(-1e-20F), 0);
+}
+
+RC_GTEST_PROP(Sfp, GetsTheLeastPowerOfTwoThatHoldsThePeak, (uint64_t seed)) {
+  const float peak = std::ldexp(1 + Random(seed).uniform(), *rc::gen::inRange(-120, 120));
+  const float scale = find_format("sfp")->scale_for(peak);
+  RC_ASSERT(scale == std::ldexp(1.0F, std::ilogb(scale)));
+  RC_ASSERT(peak / scale <= SFP::kLargest && peak / scale > SFP::kLargest / 2);
+  RC_ASSERT(find_format("sfp")->scale_for(0) == 1 && find_format("f16")->scale_for(peak) == 1);
 }
 
 TEST(Formats, AreFoundByNameAndByGgufType) {

@@ -1,14 +1,11 @@
 #pragma once
 
-#include <cmath>
-#include <string_view>
-
-#include "kernels/formats/coding.h"
-#include "kernels/formats/fit.h"
+#include "kernels/formats/block_codec.h"
 
 namespace inferlab::kernels {
 
-struct Q8_0 {
+// Eight-bit codes with one scale.
+struct Q8_0 : BlockCodec<Q8_0> {
   static constexpr std::string_view kName = "q8_0";
   static constexpr uint32_t kGgufType = 8;
   static constexpr uint32_t kGgufFileType = 7;
@@ -17,26 +14,9 @@ struct Q8_0 {
 
   struct Block {
     Half d;
-    std::array<int8_t, 32> values;
+    SignedBytes<32> codes;
   };
   static_assert(sizeof(Block) == 34);
-
-  static void encode(const float* x, Block& block) {
-    const float d = std::abs(extreme({x, kValues})) / 127;
-    const float inverse = inverse_or_zero(d);
-    block.d = to_half(d);
-    for (size_t i = 0; i < kValues; ++i) block.values[i] = static_cast<int8_t>(std::lround(x[i] * inverse));
-  }
-
-  static void decode(const Block& block, float* x) {
-    const float d = to_float(block.d);
-    for (size_t i = 0; i < kValues; ++i) x[i] = d * static_cast<float>(block.values[i]);
-  }
-
-  static void split(const Block& block, Fields<kValues>& out) {
-    out.d = block.d;
-    for (size_t i = 0; i < kValues; ++i) out.codes[i] = static_cast<uint8_t>(block.values[i] + 128);
-  }
 };
 
 }  // namespace inferlab::kernels
