@@ -37,7 +37,7 @@ inline constexpr Levels kLevelsOf{F::kLevels};
 struct Target {
   Coding coding;
   const Levels* table;            // null for evenly spaced levels
-  std::span<const float> values;  // of one block: 256 at most
+  std::span<const float> values;  // of one block: 256 where it has scales, otherwise 32
   const float* importance;        // of each value's squared error; null for equal weights
 };
 

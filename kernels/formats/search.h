@@ -10,6 +10,9 @@
 
 namespace inferlab::kernels::search {
 
+template <size_t N>
+using Lanes = std::array<float, N>;
+
 inline float inverse_or_zero(float x) { return std::abs(x) >= std::numeric_limits<float>::min() ? 1 / x : 0; }
 
 // NaN becomes `low`.
@@ -24,7 +27,20 @@ struct Even {
 
   // Floats in [2^23, 2^24) are 1 apart, so the addition does the rounding.
   [[nodiscard]] float level(float x) const { return clamp(x, low, high) + 0x1.8p23F - 0x1.8p23F; }
-  [[nodiscard]] uint8_t code(float x) const { return static_cast<uint8_t>(static_cast<int>(level(x) - low)); }
+  [[nodiscard]] uint8_t code(float x) const {
+    return static_cast<uint8_t>(static_cast<int>(clamp(x, low, high) + (0.5F - low)));
+  }
+
+  template <size_t N>
+  void round(Lanes<N>& x) const {
+#pragma omp simd
+    for (size_t t = 0; t < N; ++t) x[t] = level(x[t]);
+  }
+
+  template <size_t N>
+  void write_codes(const Lanes<N>& x, uint8_t* codes) const {
+    for (size_t t = 0; t < N; ++t) codes[t] = code(x[t]);
+  }
 };
 
 struct Tabled {
@@ -32,13 +48,31 @@ struct Tabled {
   float low = table->level.front();
   float high = table->level.back();
 
-  static int entry(float x) { return static_cast<int>(clamp(2 * x + 256, 0, 511)); }
-  [[nodiscard]] float level(float x) const { return table->level[entry(x)]; }
-  [[nodiscard]] uint8_t code(float x) const { return table->code[entry(x)]; }
+  template <size_t N>
+  static std::array<uint32_t, N> entries_of(const Lanes<N>& x) {
+    std::array<uint32_t, N> entries;
+#pragma omp simd
+    for (size_t t = 0; t < N; ++t) entries[t] = static_cast<int>(clamp(2 * x[t] + 256, 0, 511));
+    return entries;
+  }
+
+  // The look-ups have a loop of their own, so that the arithmetic vectorises.
+  template <size_t N>
+  void round(Lanes<N>& x) const {
+    const auto entries = entries_of(x);
+    for (size_t t = 0; t < N; ++t) x[t] = table->level[entries[t]];
+  }
+
+  template <size_t N>
+  void write_codes(const Lanes<N>& x, uint8_t* codes) const {
+    const auto entries = entries_of(x);
+    for (size_t t = 0; t < N; ++t) codes[t] = table->code[entries[t]];
+  }
 };
 
+template <size_t Size>
 struct Group {
-  std::span<const float> x;
+  std::span<const float, Size> x;
   const float* weights;  // positive
 };
 
@@ -48,9 +82,6 @@ struct Grid {
   float min = 0;
 };
 
-template <size_t N>
-using Lanes = std::array<float, N>;
-
 struct Range {
   float low, high;
 
@@ -58,15 +89,18 @@ struct Range {
   [[nodiscard]] float extreme() const { return high > -low ? high : low; }
 };
 
-inline Range range_of(std::span<const float> x) {
-  float low = x[0];
-  float high = x[0];
-#pragma omp simd reduction(min : low) reduction(max : high)
-  for (size_t i = 0; i < x.size(); ++i) {  // NOLINT(modernize-loop-convert): for OpenMP
-    low = x[i] < low ? x[i] : low;
-    high = x[i] > high ? x[i] : high;
+// The size is a multiple of 4.
+Range range_of(const auto& x) {
+  Lanes<4> low{x[0], x[1], x[2], x[3]};
+  Lanes<4> high = low;
+  for (size_t i = 4; i < x.size(); i += 4) {
+#pragma omp simd
+    for (size_t t = 0; t < 4; ++t) {
+      low[t] = low[t] < x[i + t] ? low[t] : x[i + t];
+      high[t] = high[t] > x[i + t] ? high[t] : x[i + t];
+    }
   }
-  return {low, high};
+  return {std::ranges::min(low), std::ranges::max(high)};
 }
 
 template <size_t N>
@@ -76,15 +110,18 @@ size_t least(const Lanes<N>& costs) {
 
 // The lane whose grid leaves the least error.
 template <size_t N>
-size_t best_grid(const Group& group, auto rounding, const Lanes<N>& scale, const Lanes<N>& min) {
+size_t best_grid(const auto& group, auto rounding, const Lanes<N>& scale, const Lanes<N>& min) {
   Lanes<N> inverse{};
   Lanes<N> error{};
   for (size_t t = 0; t < N; ++t) inverse[t] = inverse_or_zero(scale[t]);
   for (size_t i = 0; i < group.x.size(); ++i) {
+    Lanes<N> level;
+#pragma omp simd
+    for (size_t t = 0; t < N; ++t) level[t] = (group.x[i] + min[t]) * inverse[t];
+    rounding.round(level);
 #pragma omp simd
     for (size_t t = 0; t < N; ++t) {
-      const float shifted = group.x[i] + min[t];
-      const float miss = rounding.level(shifted * inverse[t]) * scale[t] - shifted;
+      const float miss = level[t] * scale[t] - (group.x[i] + min[t]);
       error[t] += group.weights[i] * miss * miss;
     }
   }
@@ -93,18 +130,21 @@ size_t best_grid(const Group& group, auto rounding, const Lanes<N>& scale, const
 
 // Lane t lands the extreme value on reach[t], rounds, and refits the scale by least squares.
 template <size_t N>
-Grid fit_scale(const Group& group, auto rounding, const Lanes<N>& reach) {
+Grid fit_scale(const auto& group, auto rounding, const Lanes<N>& reach) {
   const float peak = range_of(group.x).extreme();
   const float inverse = inverse_or_zero(peak);
   Lanes<N> squares{};
   Lanes<N> products{};
   for (size_t i = 0; i < group.x.size(); ++i) {
     const float x = group.x[i] * inverse;
+    Lanes<N> level;
+#pragma omp simd
+    for (size_t t = 0; t < N; ++t) level[t] = x * reach[t];
+    rounding.round(level);
 #pragma omp simd
     for (size_t t = 0; t < N; ++t) {
-      const float level = rounding.level(x * reach[t]);
-      const float weighted = group.weights[i] * level;
-      squares[t] += weighted * level;
+      const float weighted = group.weights[i] * level[t];
+      squares[t] += weighted * level[t];
       products[t] += weighted * x;
     }
   }
@@ -120,7 +160,7 @@ Grid fit_scale(const Group& group, auto rounding, const Lanes<N>& reach) {
 // Lane t lands the ends of `range` below[t] under the lowest level and above[t] over the highest, rounds, and
 // refits the scale and the min by least squares. The min is no less than `least_min`.
 template <size_t N>
-Grid fit_scale_and_min(const Group& group, Even rounding, Range range, float least_min, const Lanes<N>& below,
+Grid fit_scale_and_min(const auto& group, Even rounding, Range range, float least_min, const Lanes<N>& below,
                        const Lanes<N>& above) {
   const float width = range.high - range.low;
   const float inverse = inverse_or_zero(width);
