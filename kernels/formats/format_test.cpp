@@ -82,7 +82,7 @@ TEST(Formats, KeepZerosConstantsAndOutliers) {
     for (const auto& x : {std::vector<float>(256, 0.37F), std::vector<float>(256, -0.37F), outlier}) {
       // SFP and MXFP4 have no scale that could fit a value exactly, and IQ4 has no level at zero.
       const bool coarse = format.name == "sfp" || format.name == "mxfp4" || format.name.starts_with("iq4");
-      EXPECT_LT(relative_error(format, x), coarse ? error_limit(format) : 0.02) << format.name;
+      EXPECT_LT(relative_error(format, x), coarse ? 0.15 : 0.02) << format.name;
     }
   }
 }
@@ -146,6 +146,22 @@ void check_split(Random& random) {
 RC_GTEST_PROP(Formats, SplitIntoFieldsThatGiveTheDecodedValues, (uint64_t seed)) {
   Random random(seed);
   std::apply([&](auto... f) { (check_split<decltype(f)>(random), ...); }, AllFormats{});
+}
+
+RC_GTEST_PROP(WeightPools, GiveTheSameWeightsInEveryFormatAndInAnyPieces, (uint64_t seed)) {
+  constexpr size_t kPool = 2048;
+  std::vector<float> exact(1024);
+  WeightPool(*find_format("f32"), seed, kPool).fill(std::as_writable_bytes(std::span(exact)), 1);
+  for (const Format& format : formats()) {
+    const WeightPool pool(format, seed, kPool);
+    const size_t cut = Random(seed).below(exact.size()) / format.block_values * format.block_values;
+    std::vector<std::byte> blocks(format.bytes(exact.size()));
+    std::vector<std::byte> want = blocks;
+    pool.fill(std::span(blocks).first(format.bytes(cut)), 1);
+    pool.fill(std::span(blocks).subspan(format.bytes(cut)), 1, cut);
+    format.encode(exact, want.data(), {});
+    RC_ASSERT(blocks == want);
+  }
 }
 
 float from_sfp(int bits) {

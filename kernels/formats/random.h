@@ -50,8 +50,9 @@ class WeightPool {
  public:
   WeightPool(const Format& format, uint64_t seed, size_t pool_values = size_t{1} << 20);
 
-  // The size of `out` is a whole number of blocks.
-  void fill(std::span<std::byte> out, uint64_t seed) const;
+  // Whole blocks of the tensor that `seed` names, from `first_value` on. Pools of one seed and size give
+  // the same weights in every format, but for each format's rounding.
+  void fill(std::span<std::byte> out, uint64_t seed, size_t first_value = 0) const;
 
  private:
   const Format* format_;
