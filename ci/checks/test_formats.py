@@ -11,8 +11,12 @@ import huggingface_hub
 import numpy as np
 import pytest
 import safetensors
+from support import run
 
-QUANTISED = "q8_0 q5_0 q5_1 q4_0 q4_1 q2_k q3_k q4_k q5_k q6_k iq4_nl iq4_xs mxfp4".split()
+# To llama-quantize the names of the other formats mean a mix with a longer name, or nothing.
+SHARED_NAMES = ["q8_0", "q5_0", "q5_1", "q4_0", "q4_1", "q2_k", "q6_k", "iq4_nl", "iq4_xs"]
+QUANTISED = [*SHARED_NAMES, "q3_k", "q4_k", "q5_k", "mxfp4"]
+MIXES = [*SHARED_NAMES, "f16", "bf16", "mxfp4_moe", "q3_k_l", *(f"q{n}_k_{s}" for n in "345" for s in "sm")]
 SHAPE = (256, 1536)
 
 
@@ -130,3 +134,120 @@ def test_we_encode_at_least_as_well(kind, source, spread):
     ratios = list(error_ratios(kind, source, spread))
     print(f"our error over ggml's: mean {np.mean(ratios):.3f}, worst {np.max(ratios):.3f}")
     assert np.max(ratios) < 1.02
+
+
+def layer_shapes(family, width, kv_width, experts):
+    square, vector = (width, width), (width,)
+    shapes = {"attn_norm.weight": vector, "ffn_norm.weight": vector, "attn_output.weight": square}
+    if family == "gpt2":
+        shapes |= {"attn_qkv.weight": (3 * width, width), "ffn_up.weight": square, "ffn_down.weight": square}
+        return shapes | {name.replace("weight", "bias"): shape[:1] for name, shape in shapes.items()}
+    shapes |= {
+        "attn_q.weight": square,
+        "attn_k.weight": (kv_width, width),
+        "attn_v.weight": (kv_width, width),
+    }
+    for part in ("gate", "up", "down"):
+        if experts:
+            shapes |= {f"ffn_{part}_exps.weight": (experts, *square), "ffn_gate_inp.weight": (experts, width)}
+        else:
+            shapes[f"ffn_{part}.weight"] = square
+        if family == "qwen2moe":
+            shapes |= {f"ffn_{part}_shexp.weight": square, "ffn_gate_inp_shexp.weight": vector}
+    return shapes
+
+
+def write_gguf(writer, tensors):
+    for name, values in tensors.items():
+        writer.add_tensor(name, values)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def write_model(folder, family, layers, width=256, kv_heads=4, experts=0, tied=False):
+    """A model of zeros with four heads, and an importance matrix of ones for its layers."""
+    shapes = {"token_embd.weight": (64, width), "output_norm.weight": (width,)}
+    if not tied:
+        shapes["output.weight"] = (64, width)
+    if family == "gpt2":
+        shapes |= {"position_embd.weight": (64, width), "output_norm.bias": (width,)}
+    for name, shape in layer_shapes(family, width, width // 4 * kv_heads, experts).items():
+        shapes |= {f"blk.{layer}.{name}": shape for layer in range(layers)}
+    model = gguf.GGUFWriter(folder / "f32.gguf", family)
+    model.add_block_count(layers)
+    model.add_context_length(64)
+    model.add_embedding_length(width)
+    model.add_feed_forward_length(width)
+    model.add_head_count(4)
+    model.add_head_count_kv(kv_heads)
+    (model.add_layer_norm_eps if family == "gpt2" else model.add_layer_norm_rms_eps)(1e-5)
+    if experts:
+        model.add_expert_count(experts)
+        model.add_expert_used_count(2)
+        model.add_expert_feed_forward_length(width)
+    write_gguf(model, {name: np.zeros(shape, np.float32) for name, shape in shapes.items()})
+
+    imatrix = gguf.GGUFWriter(folder / "imatrix.gguf", "imatrix")
+    imatrix.add_type("imatrix")
+    imatrix.add_array("imatrix.datasets", ["ones"])
+    imatrix.add_uint32("imatrix.chunk_count", 1)
+    imatrix.add_uint32("imatrix.chunk_size", 1)
+    sums = {
+        f"{name}.{part}": np.ones((shape[0] if len(shape) == 3 else 1, cols), np.float32)
+        for name, shape in shapes.items()
+        for part, cols in (("in_sum2", width), ("counts", 1))
+        if name.startswith("blk.") and len(shape) > 1
+    }
+    write_gguf(imatrix, sums)
+
+
+MODELS = {
+    "dense": {"family": "llama", "layers": 16},
+    "grouped-query": {"family": "llama", "layers": 9, "kv_heads": 1, "tied": True},
+    "rows-of-96": {"family": "llama", "layers": 8, "width": 96, "kv_heads": 2},
+    "rows-of-48": {"family": "llama", "layers": 2, "width": 48},
+    "80-layers": {"family": "llama", "layers": 80, "width": 96, "kv_heads": 2},
+    "8-experts": {"family": "llama", "layers": 2, "kv_heads": 2, "experts": 8},
+    "shared-expert": {"family": "qwen2moe", "layers": 8, "experts": 2},
+    "gpt2": {"family": "gpt2", "layers": 12, "tied": True},
+}
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def model(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(request.param)
+    write_model(folder, **MODELS[request.param])
+    yield folder
+    shutil.rmtree(folder)
+
+
+def types(path):
+    reader = gguf.GGUFReader(path)
+    return reader.fields["general.file_type"].contents(), {t.name: t.tensor_type.name for t in reader.tensors}
+
+
+@pytest.mark.parametrize(
+    ("kind", "weighed"),
+    [
+        *((kind, False) for kind in MIXES),
+        *((kind, True) for kind in ("q4_0", "q5_0", "iq4_nl", "iq4_xs", "q4_k_m")),
+    ],
+)
+def test_we_give_each_tensor_llama_quantizes_type(kind, weighed, model):
+    flags = ["--imatrix", model / "imatrix.gguf"] if weighed else []
+    run("llama-quantize", *flags, model / "f32.gguf", model / "theirs.gguf", kind, 1)
+    run(
+        "lab-engine",
+        "convert",
+        model / "f32.gguf",
+        "--type",
+        kind,
+        "-o",
+        model / "ours.gguf",
+        "-t",
+        1,
+        *flags,
+    )
+    assert types(model / "ours.gguf") == types(model / "theirs.gguf")

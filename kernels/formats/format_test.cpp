@@ -32,7 +32,7 @@ double relative_error(const Format& format, const std::vector<float>& x,
   double size = 0;
   for (size_t i = 0; i < x.size(); ++i) {
     const double weight = weights.empty() ? 1 : weights[i];
-    error += weight * std::pow(decoded[i] - x[i], 2);
+    error += weight * std::pow(double{decoded[i]} - x[i], 2);
     size += weight * std::pow(x[i], 2);
   }
   return std::sqrt(error / size);
@@ -84,6 +84,17 @@ TEST(Formats, KeepZerosConstantsAndOutliers) {
       const bool coarse = format.name == "sfp" || format.name == "mxfp4" || format.name.starts_with("iq4");
       EXPECT_LT(relative_error(format, x), coarse ? 0.15 : 0.02) << format.name;
     }
+  }
+}
+
+// Conversion refuses a tensor that decodes to something not finite, so no format may clip in silence.
+RC_GTEST_PROP(Formats, HoldLargeValuesOrOverflowAndLetTinyOnesVanish, (uint64_t seed, bool weighed)) {
+  const int exponent = *rc::gen::resize(100, rc::gen::inRange(-149, 127));
+  const std::vector<float> x = Random(seed).normals(1024, std::ldexp(1.0F, exponent));
+  const std::vector<float> importance(weighed ? x.size() : 0, 1.0F);
+  for (const Format& format : formats()) {
+    const double error = relative_error(format, x, importance);
+    RC_ASSERT(exponent < 0 ? error < 1.05 : !std::isfinite(error) || error <= 1.25 * error_limit(format));
   }
 }
 
