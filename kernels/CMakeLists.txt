@@ -1,14 +1,22 @@
 add_library(kernels STATIC
-  cpu/reference.cpp
+  cpu/blas.cpp
+  cpu/scalar/kernels.cpp
   dispatch/isa.cpp
   dispatch/registry.cpp
   dispatch/route.cpp
   formats/fit.cpp
   formats/format.cpp
   formats/random.cpp)
-target_link_libraries(kernels PUBLIC fmt::fmt)
+target_link_libraries(kernels PUBLIC fmt::fmt PRIVATE ${CMAKE_DL_LIBS})
 # No fused multiply-adds: decoders and the reference give the same bits on every architecture.
 target_compile_options(kernels PRIVATE -ffp-contract=off -fno-trapping-math -fopenmp-simd)
+
+pkg_check_modules(openblas QUIET openblas)
+if(openblas_FOUND)
+  set_source_files_properties(cpu/blas.cpp PROPERTIES
+    INCLUDE_DIRECTORIES "${openblas_INCLUDE_DIRS}"
+    COMPILE_DEFINITIONS INFERLAB_OPENBLAS="${openblas_LIBDIR}/libopenblas.so")
+endif()
 
 set(each_isa "X(scalar)")
 
@@ -38,7 +46,18 @@ function(add_isa name architecture cpu_flag)
   endif()
 endfunction()
 
-add_isa(avx2 x86_64 avx2 -mavx2 -mfma -mf16c)
+set(avx2 -mavx2 -mfma -mf16c)
+set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+add_isa(avx x86_64 avx -mavx)
+add_isa(avx2 x86_64 avx2 ${avx2})
+add_isa(avxvnni x86_64 avx_vnni ${avx2} -mavxvnni)
+add_isa(avx512 x86_64 avx512bw ${avx512})
+add_isa(avx512vnni x86_64 avx512_vnni ${avx512} -mavx512vnni)
+add_isa(avx512vbmi x86_64 avx512vbmi ${avx512} -mavx512vnni -mavx512vbmi)
+add_isa(avx512bf16 x86_64 avx512_bf16 ${avx512} -mavx512vnni -mavx512vbmi -mavx512bf16)
+add_isa(neon aarch64 asimd -march=armv8-a)
+add_isa(neondot aarch64 asimddp -march=armv8.2-a+dotprod)
+add_isa(neoni8mm aarch64 i8mm -march=armv8.2-a+dotprod+i8mm)
 
 set_source_files_properties(dispatch/registry.cpp PROPERTIES COMPILE_DEFINITIONS "INFERLAB_EACH_ISA=${each_isa}")
 
@@ -52,5 +71,5 @@ if(BUILD_TESTING)
 endif()
 
 inferlab_test(kernels-test
-  SOURCES check/kernels_test.cpp dispatch/route_test.cpp formats/format_test.cpp
+  SOURCES check/kernels_test.cpp check/reference_test.cpp dispatch/route_test.cpp formats/format_test.cpp
   LINK kernel-calls)

@@ -4,13 +4,15 @@
 
 #include "engine/backend/cpu_backend.h"
 #include "engine/names.h"
+#include "kernels/cpu/blas.h"
 
 namespace inferlab::engine {
 
 std::span<const BackendInfo> backends() {
-  static constexpr std::array kBackends{BackendInfo{"cpu", make_cpu_backend}, BackendInfo{"blas", nullptr},
-                                        BackendInfo{"opencl", nullptr}, BackendInfo{"cuda", nullptr},
-                                        BackendInfo{"sycl", nullptr}};
+  static const std::array kBackends{
+      BackendInfo{"cpu", make_cpu_backend},
+      BackendInfo{"blas", kernels::blas_kernels().empty() ? nullptr : make_blas_backend},
+      BackendInfo{"opencl", nullptr}, BackendInfo{"cuda", nullptr}, BackendInfo{"sycl", nullptr}};
   return kBackends;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -37,13 +38,46 @@ struct View {
     return {buffer, count, width, first_row + first};
   }
   [[nodiscard]] View last(size_t count) const { return slice(rows - count, count); }
+  // Each row cut into rows of a width that divides it.
+  [[nodiscard]] View cut(size_t narrow) const {
+    return {buffer, rows * (width / narrow), narrow, first_row * (width / narrow)};
+  }
 };
 
+// out = weights x + bias
 struct Product {
   Weights* weights;
   View out;
-  bool accumulate = false;
+  bool accumulate = false;  // adds to what `out` holds
+  Buffer* bias = nullptr;
 };
+
+// The first half of a feed-forward network: curve(gate x) * (up x) or, with no gate, curve(up x + bias).
+struct Expansion {
+  Weights* gate;
+  Weights* up;
+  kernels::Curve curve = kernels::Curve::silu;  // or gelu, in its tanh form
+  Buffer* bias = nullptr;
+};
+
+// Each of the weights has a part per expert. A token goes to the `used` experts with the highest scores, and
+// their results are weighed by the softmax of its scores.
+struct Experts {
+  Expansion expansion;
+  Weights* down;
+  size_t used;
+  bool normalise;  // the softmax is over the chosen experts alone
+};
+
+// An RMS norm or, with a bias, a layer norm.
+struct Norm {
+  Buffer* gain;
+  Buffer* bias;
+  float epsilon;
+};
+
+// Sees the rows that a part of an uploaded matrix is about to be multiplied with, on the calling thread.
+using Observer = std::function<void(const kernels::Matrix& weights, size_t part, const kernels::Rows& x)>;
 
 // One operation as it ran, while a profile is being taken.
 struct OpRecord {
@@ -75,25 +109,38 @@ class Backend {
 
   virtual std::unique_ptr<Buffer> allocate(size_t values) = 0;
   virtual std::unique_ptr<KvCache> allocate_cache(const kernels::AttentionShape& shape) = 0;
-  // The matrix's data must outlive the result.
-  virtual std::unique_ptr<Weights> upload(const kernels::Matrix& matrix, Use use) = 0;
+  // The matrix's data must outlive the result. Its rows are `parts` matrices of one size, one per expert.
+  virtual std::unique_ptr<Weights> upload(const kernels::Matrix& matrix, Use use, size_t parts) = 0;
   virtual void write(View to, std::span<const float> values) = 0;
-  virtual void read(View from, std::span<float> values) = 0;
+  // Valid until the next operation. A CPU back end copies nothing.
+  virtual std::span<const float> read(View from) = 0;
 
-  virtual void embed(Weights& table, std::span<const Token> tokens, View out) = 0;
-  virtual void rms_norm(View x, Buffer& gain, float epsilon, View out) = 0;
+  // out = scale * the table's rows
+  virtual void embed(Weights& table, std::span<const Token> tokens, float scale, View out) = 0;
+  // Rows `sources` of x, in that order. The views do not overlap.
+  virtual void gather(View x, std::span<const size_t> sources, View out) = 0;
+  // out += x. With gates, one to a row: out += sigmoid(gate) * x.
+  virtual void add(View x, std::optional<View> gates, View out) = 0;
+  virtual void norm(View x, const Norm& norm, View out) = 0;  // `out` may be x
   // Several products of one input.
   virtual void matmul(View x, std::initializer_list<Product> products) = 0;
-  // out = silu(gate x) * (up x)
-  virtual void gated_matmul(View x, Weights& gate, Weights& up, View out) = 0;
-  virtual void rope(View x, View turns) = 0;
+  virtual void expand(View x, const Expansion& expansion, View out) = 0;
+  // Adds to `out`. `scores` has a column per expert.
+  virtual void mix_experts(View x, View scores, const Experts& experts, View out) = 0;
+  virtual void rope(View x, View turns, kernels::Pairing pairing) = 0;
   virtual void softmax(View x) = 0;
+  // x = cap * tanh(x / cap)
+  virtual void soft_cap(View x, float cap) = 0;
+  // Of one token in each row of logits. Synchronises.
+  virtual void log_probabilities(View logits, std::span<const Token> tokens, std::span<float> out) = 0;
   virtual void store(KvCache& cache, View keys, View values, size_t position) = 0;
   virtual void attention(KvCache& cache, View queries, size_t position, View out) = 0;
 
   virtual void synchronize() = 0;
   // Returns once the device is awake and idle, so that a clock started next sees no wake-up.
   virtual void wake() = 0;
+
+  virtual void observe(Observer observer) = 0;  // an empty one stops it
 
   // Records each operation in between. The weights that they used must still exist at the end.
   virtual void begin_profile() = 0;
@@ -113,6 +160,9 @@ class Backend {
 struct BackendOptions {
   std::optional<kernels::Isa> isa_cap;
   size_t threads = 0;  // 0: the default
+  // What the inputs of products are rounded to. None: what suits each format on this ISA.
+  std::optional<kernels::Activations> activations{};
+  std::string_view kv_type = "f16";  // one of kernels::kKvTypes
 };
 
 struct BackendInfo {

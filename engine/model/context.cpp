@@ -20,7 +20,7 @@ void Context::begin(std::span<const Token> tokens, size_t outputs) {
   }
   tokens_ = tokens.size();
   outputs_ = outputs;
-  backend_->embed(*model_->embedding, tokens, residual_(tokens_));
+  backend_->embed(*model_->embedding, tokens, 1, residual_(tokens_));
 }
 
 void Context::run_layer(size_t index) {
@@ -31,11 +31,11 @@ void Context::run_layer(size_t index) {
   const size_t n = tokens_;
   const View turns = turns_(position_ + n).last(n);
 
-  device.rms_norm(residual_(n), *layer.attention_norm, epsilon, normed_(n));
+  device.norm(residual_(n), {layer.attention_norm.get(), nullptr, epsilon}, normed_(n));
   device.matmul(
       normed_(n),
       {{layer.query.get(), queries_(n)}, {layer.key.get(), keys_(n)}, {layer.value.get(), values_(n)}});
-  device.rope(keys_(n), turns);
+  device.rope(keys_(n), turns, kernels::Pairing::neighbours);
   device.store(cache, keys_(n), values_(n), position_);
 
   // Past its keys and values, the last layer matters only for the tokens whose logits are wanted.
@@ -43,12 +43,12 @@ void Context::run_layer(size_t index) {
   if (m == 0) return;
   const View x = residual_(n).last(m);
   const View queries = queries_(n).last(m);
-  device.rope(queries, turns.last(m));
+  device.rope(queries, turns.last(m), kernels::Pairing::neighbours);
   device.attention(cache, queries, position_ + n - m, attended_(m));
   device.matmul(attended_(m), {{.weights = layer.attention_out.get(), .out = x, .accumulate = true}});
 
-  device.rms_norm(x, *layer.ffn_norm, epsilon, normed_(m));
-  device.gated_matmul(normed_(m), *layer.gate, *layer.up, hidden_(m));
+  device.norm(x, {layer.ffn_norm.get(), nullptr, epsilon}, normed_(m));
+  device.expand(normed_(m), {layer.gate.get(), layer.up.get()}, hidden_(m));
   device.matmul(hidden_(m), {{.weights = layer.down.get(), .out = x, .accumulate = true}});
 }
 
@@ -56,10 +56,10 @@ std::span<const float> Context::finish() {
   position_ += tokens_;
   const std::span logits = std::span(host_logits_).first(outputs_ * logits_.width);
   if (outputs_ == 0) return logits;
-  backend_->rms_norm(residual_(tokens_).last(outputs_), *model_->output_norm, model_->config.norm_epsilon,
-                     normed_(outputs_));
+  backend_->norm(residual_(tokens_).last(outputs_),
+                 {model_->output_norm.get(), nullptr, model_->config.norm_epsilon}, normed_(outputs_));
   backend_->matmul(normed_(outputs_), {{model_->output.get(), logits_(outputs_)}});
-  backend_->read(logits_(outputs_), logits);
+  std::ranges::copy(backend_->read(logits_(outputs_)), logits.begin());
   return logits;
 }
 

@@ -31,13 +31,13 @@ Model::Model(Gguf file, Backend& device)
       layers(config.layers) {
   for (const TensorSpec& spec : tensor_specs(config)) {
     const kernels::Matrix& tensor = gguf.tensors.at(spec.name);
-    const auto matrix = [&] { return device.upload(tensor, Backend::Use::multiply); };
+    const auto matrix = [&] { return device.upload(tensor, Backend::Use::multiply, 1); };
     const auto vector = [&] { return device.buffer_of(decoded(tensor)); };
     Layer& layer = layers[spec.layer];
     // clang-format off
     switch (spec.role) {
       case Role::embedding:
-        embedding = device.upload(tensor, Backend::Use::look_up);
+        embedding = device.upload(tensor, Backend::Use::look_up, 1);
         if (config.tied_output) output = matrix();
         break;
       case Role::rope_factors:

@@ -6,13 +6,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/cpu/blas.h"
 #include "kernels/formats/random.h"
 
 namespace inferlab::kernels {
 
 Problem random_problem(const Kernel& kernel, const Shape& shape, const AttentionShape& attention,
                        uint64_t seed) {
-  Problem problem{shape, attention, false, {}, {}};
+  Problem problem{shape, attention, false, false, 1, {}, {}};
   if (kernel.op() == Op::attention || kernel.op() == Op::rope) {
     problem.shape.cols = attention.heads * attention.head_size;
   }
@@ -27,10 +28,12 @@ Problem random_problem(const Kernel& kernel, const Shape& shape, const Attention
 }
 
 Call::Call(const Kernel& kernel, const Problem& problem)
-    : x_(rows_of(problem.x, problem.shape.cols)),
+    : kernel_(&kernel),
+      x_(rows_of(problem.x, problem.shape.cols)),
       out_(rows_of(problem.x, problem.shape.cols)),
       bytes_(2.0 * sizeof(float) * static_cast<double>(problem.x.size())) {
-  std::visit([&](const auto& entry) { bind(entry, problem, *find_format(kernel.type)); }, kernel.entry);
+  if (!kernel.library.empty()) load_blas();
+  std::visit([&](const auto& entry) { bind(entry, problem); }, kernel.entry);
 }
 
 std::byte* Call::allocate(size_t bytes, size_t alignment) {
@@ -55,11 +58,11 @@ Rows Call::random_rows(size_t count, size_t width, uint64_t seed) {
   return rows_of(Random(seed).normals(count * width), width);
 }
 
-void Call::bind(const Matmul& kernel, const Problem& problem, const Format& format) {
+void Call::bind(const Matmul& kernel, const Problem& problem) {
   const auto [rows, cols, batch] = problem.shape;
   std::byte* source = allocate(problem.weights.size(), 1);
   std::ranges::copy(problem.weights, source);
-  Matrix weights{&format, rows, cols, source};
+  Matrix weights{find_format(kernel_->type), rows, cols, source, problem.scale};
   if (kernel.layout != nullptr) {
     std::byte* packed = allocate(kernel.layout->bytes(rows, cols));
     kernel.layout->pack(weights, 0, rows, packed);
@@ -77,7 +80,7 @@ void Call::bind(const Matmul& kernel, const Problem& problem, const Format& form
   bytes_ = static_cast<double>(weights.bytes());
 }
 
-void Call::bind(const Attention& kernel, const Problem& problem, const Format& /*format*/) {
+void Call::bind(const Attention& kernel, const Problem& problem) {
   const AttentionShape& shape = problem.attention;
   const size_t width = shape.kv_heads * shape.head_size;
   const size_t position = shape.capacity - x_.count;
@@ -95,30 +98,48 @@ void Call::bind(const Attention& kernel, const Problem& problem, const Format& /
   bytes_ = static_cast<double>(kernel.cache_bytes(shape));
 }
 
-void Call::bind(const RmsNorm& kernel, const Problem& /*problem*/, const Format& /*format*/) {
-  run_ = [kernel, x = x_, gain = random_rows(1, x_.width, 1), out = out_] {
-    kernel.run(x, gain[0], 1e-5F, out);
+void Call::bind(const Norm& kernel, const Problem& /*problem*/) {
+  const float* bias = kernel_->op() == Op::layer_norm ? random_rows(1, x_.width, 2).data : nullptr;
+  run_ = [kernel, x = x_, gain = random_rows(1, x_.width, 1), bias, out = out_] {
+    kernel.run(x, gain[0], bias, 1e-5F, out);
   };
 }
 
-void Call::bind(const Rope& kernel, const Problem& problem, const Format& /*format*/) {
+void Call::bind(const Rope& kernel, const Problem& problem) {
   const Rows turns = random_rows(x_.count, problem.attention.head_size, 1);
   for (size_t i = 0; i < turns.count * turns.width; i += 2) {
     turns.data[i + 1] = std::sin(turns.data[i]);
     turns.data[i] = std::cos(turns.data[i]);
   }
-  run_ = [kernel, out = out_, turns] { kernel.run(out, turns); };
+  const Pairing pairing = problem.alternative ? Pairing::halves : Pairing::neighbours;
+  run_ = [kernel, out = out_, turns, pairing] { kernel.run(out, turns, pairing); };
 }
 
-void Call::bind(const Softmax& kernel, const Problem& /*problem*/, const Format& /*format*/) {
+void Call::bind(const Softmax& kernel, const Problem& /*problem*/) {
   run_ = [kernel, out = out_] { kernel.run(out); };
 }
 
+void Call::bind(const LogSumExp& kernel, const Problem& /*problem*/) {
+  out_ = random_rows(x_.count, 1, 1);
+  run_ = [kernel, x = x_, out = out_] { kernel.run(x, out.data); };
+  bytes_ /= 2;
+}
+
+void Call::bind(const SoftCap& kernel, const Problem& /*problem*/) {
+  run_ = [kernel, out = out_] { kernel.run(out, 30); };
+}
+
+void Call::bind(const Add& kernel, const Problem& /*problem*/) {
+  run_ = [kernel, x = random_rows(x_.count, x_.width, 1), out = out_] { kernel.run(x, 0.75F, out); };
+}
+
 // The gate is overwritten, and would decay to subnormals if each call did not start afresh.
-void Call::bind(const Swiglu& kernel, const Problem& /*problem*/, const Format& /*format*/) {
-  run_ = [kernel, x = x_, out = out_, up = random_rows(x_.count, x_.width, 1)] {
+void Call::bind(const Gate& kernel, const Problem& problem) {
+  const Curve curve = problem.alternative ? Curve::gelu : Curve::silu;
+  const Rows up = problem.alternative ? Rows{} : random_rows(x_.count, x_.width, 1);
+  run_ = [kernel, x = x_, out = out_, curve, up] {
     std::copy_n(x.data, x.count * x.width, out.data);
-    kernel.run(out, up);
+    kernel.run(out, curve, up);
   };
 }
 

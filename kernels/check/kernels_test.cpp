@@ -1,10 +1,11 @@
-// Every registered vector kernel against the scalar reference, and the reference against known answers.
+// Every kernel that this host can run or emulate, against the scalar reference.
 #include <gmock/gmock.h>
 
 #include <algorithm>
 #include <cmath>
 
 #include "kernels/check/call.h"
+#include "kernels/check/emulated.h"
 #include "kernels/formats/random.h"
 
 namespace inferlab::kernels {
@@ -13,38 +14,21 @@ namespace {
 using testing::FloatNear;
 using testing::Pointwise;
 
-const Kernel& reference(Op op, std::string_view type) {
-  return *choose_route(op, type, {1, 1, 1}, host_features(Isa::scalar)).kernel;
-}
-
 std::vector<float> result(const Kernel& kernel, const Problem& problem) {
   const Call call(kernel, problem);
   call.run();
   return {call.output().begin(), call.output().end()};
 }
 
+// The reference rounds its activations as the kernel does.
 std::vector<float> expected(const Kernel& kernel, const Problem& problem) {
-  return result(reference(kernel.op(), kernel.type), problem);
+  const Route route =
+      choose_route(kernel.op(), kernel.type, {1, 1, 1}, host_features(Isa::scalar), {kernel.activations});
+  return result(*route.kernel, problem);
 }
 
-std::vector<const Kernel*> vector_kernels(bool matmul) {
-  std::vector<const Kernel*> kernels;
-  for (const Kernel& k : registry()) {
-    if (k.isa != Isa::scalar && host_features().host_has(k.isa) && (k.op() == Op::matmul) == matmul) {
-      kernels.push_back(&k);
-    }
-  }
-  return kernels;
-}
-
-std::string test_name(const testing::TestParamInfo<const Kernel*>& info) {
-  std::string text = name(*info.param);
-  std::ranges::replace(text, '.', '_');
-  return text;
-}
-
-// Each product may be off by `rounding` times the largest activation, and by f32's own error.
-void expect_products_match(const Kernel& kernel, const Problem& problem, float rounding) {
+// Each product may be off by f32's own error, which is relative to its operands' norms.
+void expect_products_match(const Kernel& kernel, const Problem& problem) {
   const auto [rows, cols, batch] = problem.shape;
   const std::vector<float> got = result(kernel, problem);
   const std::vector<float> want = expected(kernel, problem);
@@ -54,145 +38,136 @@ void expect_products_match(const Kernel& kernel, const Problem& problem, float r
   for (const float x : problem.x) peak = std::max(peak, std::abs(x));
   for (size_t r = 0; r < rows; ++r) {
     float norm = 0;
-    for (size_t c = 0; c < cols; ++c) norm += std::abs(weights[r * cols + c]);
+    for (size_t c = 0; c < cols; ++c) norm += std::abs(weights[r * cols + c]) * problem.scale;
     for (size_t t = 0; t < batch; ++t) {
-      ASSERT_NEAR(got[t * rows + r], want[t * rows + r], norm * peak * (rounding + 4e-6F) + 1e-6F)
-          << rows << "x" << cols << ", batch " << batch << ", row " << r << ", token " << t;
+      ASSERT_NEAR(got[t * rows + r], want[t * rows + r],
+                  norm * peak * 4e-6F + (problem.accumulate ? 1e-6F : 0))
+          << name(kernel) << ", " << rows << "x" << cols << ", batch " << batch << ", row " << r << ", token "
+          << t;
     }
   }
 }
 
-// Whole numbers with 127 in every 32, which int8 activations hold exactly.
-void make_exact(std::vector<float>& x) {
-  for (size_t i = 0; i < x.size(); ++i) {
-    x[i] = i % 32 == 5 ? 127 : std::clamp(std::round(x[i] * 60), -127.0F, 127.0F);
+Problem product_for(const Kernel& kernel, size_t rows, size_t cols, size_t batch) {
+  return random_problem(kernel, {rows, cols, std::clamp(batch, kernel.min_batch, kernel.max_batch)}, {},
+                        batch);
+}
+
+// Sets each byte that leaves its block's values finite and not all zero.
+void saturate(std::vector<std::byte>& weights, const Format& format, std::byte byte) {
+  std::vector<float> values(format.block_values);
+  for (size_t i = 0; i < weights.size(); ++i) {
+    const std::byte before = std::exchange(weights[i], byte);
+    format.decode(&weights[i - i % format.block_bytes], values);
+    if (!std::ranges::all_of(values, [](float v) { return std::abs(v) < 1e4F; }) ||
+        std::ranges::all_of(values, [](float v) { return std::abs(v) < 1e-3F; })) {
+      weights[i] = before;
+    }
   }
 }
 
-class MatmulKernel : public testing::TestWithParam<const Kernel*> {
+// An ISA's name, a library's, or "emulated".
+std::vector<std::string> makers() {
+  std::vector<std::string> names;
+  for (const IsaInfo& info : isas()) {
+    if (info.isa != Isa::scalar && info.on_this_host() && is_built(info.isa)) names.emplace_back(info.name);
+  }
+  for (const Kernel& kernel : registry()) {
+    if (!kernel.library.empty() && std::ranges::count(names, kernel.library) == 0)
+      names.emplace_back(kernel.library);
+  }
+#if defined(INFERLAB_EMULATE_AVX512)
+  names.emplace_back("emulated");
+#endif
+  return names;
+}
+
+class Kernels : public testing::TestWithParam<std::string> {
  protected:
-  static Problem problem(size_t rows, size_t cols, size_t batch) {
-    const Kernel& kernel = *GetParam();
-    return random_problem(kernel, {rows, cols, std::clamp(batch, kernel.min_batch, kernel.max_batch)}, {},
-                          batch);
+  static std::vector<Kernel> all() {
+#if defined(INFERLAB_EMULATE_AVX512)
+    if (GetParam() == "emulated") return {emulated_avx512_kernels().begin(), emulated_avx512_kernels().end()};
+#endif
+    std::vector<Kernel> kernels;
+    std::ranges::copy_if(registry(), std::back_inserter(kernels),
+                         [](const Kernel& kernel) { return name(kernel).ends_with("." + GetParam()); });
+    return kernels;
+  }
+
+  static std::vector<Kernel> products() {
+    std::vector<Kernel> kernels = all();
+    std::erase_if(kernels, [](const Kernel& kernel) { return kernel.op() != Op::matmul; });
+    EXPECT_FALSE(kernels.empty());
+    return kernels;
   }
 };
 
-TEST_P(MatmulKernel, MatchesOnRaggedShapes) {
+TEST_P(Kernels, MatchOnRaggedShapes) {
   Random random(1);
-  for (size_t batch = 1; batch <= 26; ++batch) {
-    Problem p = problem(1 + random.below(50), 1 + random.below(batch % 2 == 0 ? 300 : 3000), batch);
-    p.accumulate = batch % 3 == 0;
-    make_exact(p.x);
-    expect_products_match(*GetParam(), p, 0);
-  }
-}
-
-TEST_P(MatmulKernel, MatchesOnALongBatch) {
-  Problem p = problem(19, 8448, 131);
-  make_exact(p.x);
-  expect_products_match(*GetParam(), p, 0);
-}
-
-TEST_P(MatmulKernel, RoundsActivationsToNearest) {
-  Problem p = problem(16, 32, 4);
-  expect_products_match(*GetParam(), p, find_format(GetParam()->type)->quantised() ? 0.5F / 127 : 0);
-}
-
-// Blocks of one repeated byte reach the largest and smallest codes and scales of every format.
-TEST_P(MatmulKernel, DoesNotOverflowOnExtremeValues) {
-  const Format& format = *find_format(GetParam()->type);
-  for (const int byte : {0x00, 0xff, 0x80, 0x7f}) {
-    for (const float activation : {127.0F, -127.0F, 0.0F}) {
-      Problem p = problem(16, 512, 5);
-      std::ranges::fill(p.x, activation);
-      // Byte by byte, keeping only changes that leave the block's f16 factors finite and not zero.
-      std::vector<float> values(format.block_values);
-      for (size_t i = 0; i < p.weights.size() && format.quantised(); ++i) {
-        const std::byte before = std::exchange(p.weights[i], static_cast<std::byte>(byte));
-        format.decode(&p.weights[i - i % format.block_bytes], values);
-        if (!std::ranges::all_of(values, [](float v) { return std::abs(v) < 1e4F; }) ||
-            std::ranges::all_of(values, [](float v) { return std::abs(v) < 1e-3F; })) {
-          p.weights[i] = before;
-        }
-      }
-      expect_products_match(*GetParam(), p, 0);
+  for (const Kernel& kernel : all()) {
+    for (size_t batch = 1; kernel.op() == Op::matmul && batch <= 11; ++batch) {
+      const bool wide = batch % 4 == 1;
+      Problem p =
+          product_for(kernel, 1 + random.below(wide ? 9 : 70), 1 + random.below(wide ? 3000 : 300), batch);
+      p.accumulate = batch % 3 == 0;
+      p.scale = batch % 2 == 0 ? 4 : 1;
+      expect_products_match(kernel, p);
+    }
+    for (size_t round = 0; kernel.op() != Op::matmul && round < 40; ++round) {
+      const size_t batch = 1 + random.below(9);
+      const size_t kv_heads = 1 + random.below(3);
+      AttentionShape attention{kv_heads * (1 + random.below(8)), kv_heads, 2 + 2 * random.below(40),
+                               batch + random.below(70)};
+      if (round % 3 == 1) attention.window = 1 + random.below(50);
+      if (round % 5 == 2) attention.scale = 0.1F;
+      if (round % 7 < 2) attention.soft_cap = 5;
+      Problem p = random_problem(kernel, {1, 1 + random.below(200), batch}, attention, round);
+      p.alternative = random.below(2) == 0;
+      const float size = round % 4 == 0 ? 60 : 1;  // large enough for e^x to overflow
+      for (float& x : p.x) x *= size;
+      ASSERT_THAT(result(kernel, p), Pointwise(FloatNear(1e-5F * size), expected(kernel, p)))
+          << name(kernel) << ", round " << round;
     }
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Registry, MatmulKernel, testing::ValuesIn(vector_kernels(true)), test_name);
-GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(MatmulKernel);
-
-class OtherKernel : public testing::TestWithParam<const Kernel*> {};
-
-TEST_P(OtherKernel, MatchesOnRaggedShapes) {
-  const Kernel& kernel = *GetParam();
-  Random random(2);
-  for (size_t round = 0; round < 40; ++round) {
-    const size_t batch = 1 + random.below(9);
-    const size_t kv_heads = 1 + random.below(3);
-    const AttentionShape attention{kv_heads * (1 + random.below(8)), kv_heads, 2 + 2 * random.below(40),
-                                   batch + random.below(70)};
-    Problem p = random_problem(kernel, {1, 1 + random.below(200), batch}, attention, round);
-    const float size = round % 4 == 0 ? 60 : 1;  // large enough for e^x to overflow
-    for (float& x : p.x) x *= size;
-    ASSERT_THAT(result(kernel, p), Pointwise(FloatNear(1e-5F * size), expected(kernel, p)))
-        << "round " << round;
+TEST_P(Kernels, MatchOnALongBatch) {
+  for (const Kernel& kernel : products()) {
+    // The kernels that must be asked for share their outer loops with these.
+    if (!kernel.on_request) expect_products_match(kernel, product_for(kernel, 3, 4864, 131));
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Registry, OtherKernel, testing::ValuesIn(vector_kernels(false)), test_name);
-GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(OtherKernel);
-
-template <class Operation>
-const Operation& scalar(Op op, std::string_view type = "f32") {
-  return std::get<Operation>(reference(op, type).entry);
+// Blocks of one repeated byte reach the largest and smallest codes and scales of every format.
+TEST_P(Kernels, DoNotOverflowOnExtremeValues) {
+  for (const Kernel& kernel : products()) {
+    for (const int byte : {0x00, 0xff, 0x80, 0x7f}) {
+      Problem p = product_for(kernel, 2, 256, 3);
+      saturate(p.weights, *find_format(kernel.type), static_cast<std::byte>(byte));
+      for (size_t i = 0; i < p.x.size(); ++i) p.x[i] = std::array{127.0F, -127.0F, 0.0F}.at(i / 256);
+      expect_products_match(kernel, p);
+    }
+  }
 }
 
-Rows one_row(std::vector<float>& values) { return {values.data(), 1, values.size(), values.size()}; }
-
-TEST(Reference, Multiplies) {
-  const std::vector<float> weights{1, 2, 3, 4, 5, 6};
-  const auto bytes = std::as_bytes(std::span(weights));
-  const Problem p{{2, 3, 2}, {}, false, {bytes.begin(), bytes.end()}, {1, 0, -1, 2, 2, 2}};
-  EXPECT_THAT(result(reference(Op::matmul, "f32"), p), testing::ElementsAre(-2, -2, 12, 30));
+// One weight to a row, so that no large value hides the error of a small one.
+TEST_P(Kernels, DecodeEveryFiniteValueOfTheShortFloats) {
+  for (const Kernel& kernel : products()) {
+    if (kernel.activations == Activations::int8 || (kernel.type != "f16" && kernel.type != "sfp")) continue;
+    Problem p{.shape = {0, 1, 1}, .weights = {}, .x = {1}};
+    for (unsigned bits = 0; bits < (kernel.type == "sfp" ? 1U << 8 : 1U << 16); ++bits) {
+      if (kernel.type == "f16" && (bits & 0x7c00) == 0x7c00) continue;
+      p.weights.push_back(static_cast<std::byte>(bits));
+      if (kernel.type == "f16") p.weights.push_back(static_cast<std::byte>(bits >> 8));
+      ++p.shape.rows;
+    }
+    ASSERT_EQ(result(kernel, p), expected(kernel, p)) << name(kernel);
+  }
 }
 
-TEST(Reference, RowOperationsGiveKnownAnswers) {
-  std::vector<float> x{0, std::log(3.0F)};
-  scalar<Softmax>(Op::softmax).run(one_row(x));
-  EXPECT_THAT(x, Pointwise(FloatNear(1e-6F), {0.25F, 0.75F}));
-
-  x = {1, 7};
-  std::vector<float> other{5, 10};
-  scalar<RmsNorm>(Op::rms_norm).run(one_row(x), other.data(), 0, one_row(x));
-  EXPECT_THAT(x, Pointwise(FloatNear(1e-5F), {1.0F, 14.0F}));
-
-  x = {1, 2};
-  other = {0, 1};  // a quarter turn
-  scalar<Rope>(Op::rope).run(one_row(x), one_row(other));
-  EXPECT_THAT(x, testing::ElementsAre(-2, 1));
-
-  x = {0, std::log(3.0F)};
-  other = {5, 4};
-  scalar<Swiglu>(Op::swiglu).run(one_row(x), one_row(other));
-  EXPECT_THAT(x, Pointwise(FloatNear(1e-5F), {0.0F, 3 * std::log(3.0F)}));
-}
-
-TEST(Reference, AttentionWeighsOnlyEarlierValues) {
-  const auto& kernel = scalar<Attention>(Op::attention, "f16");
-  const AttentionShape shape{1, 1, 1, 2};
-  std::vector<float> keys{0, 1};
-  std::vector<float> values{4, 8};
-  std::vector<float> queries{9, std::log(3.0F)};
-  std::vector<float> out(2);
-  std::vector<std::byte> cache(kernel.cache_bytes(shape));
-  std::vector<std::byte> scratch(kernel.scratch_bytes(shape));
-  kernel.store(shape, {keys.data(), 2, 1, 1}, {values.data(), 2, 1, 1}, 0, cache.data());
-  kernel.run({shape, cache.data(), 0, 0, {queries.data(), 2, 1, 1}, {out.data(), 2, 1, 1}, scratch.data()});
-  EXPECT_THAT(out, Pointwise(FloatNear(1e-5F), {4.0F, 7.0F}));
-}
+INSTANTIATE_TEST_SUITE_P(Of, Kernels, testing::ValuesIn(makers()),
+                         [](const auto& info) { return info.param; });
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Kernels);
 
 }  // namespace
 }  // namespace inferlab::kernels

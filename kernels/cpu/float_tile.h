@@ -1,73 +1,100 @@
-// The inner loop for float weights, which attention uses too: a panel against a few tokens of f32.
+// The inner loop for f32 and bf16 activations: a panel against a few tokens.
 #pragma once
 
-#include "kernels/cpu/vector.h"
+#include "kernels/cpu/float_panel.h"
+#include "kernels/dispatch/kernel.h"
 
 namespace inferlab::kernels::cpu {
 
-// out[t] += sum over k of column k of the panel times x(t, k). The panel is [k][kPanelRows].
-template <class S, size_t T, bool Streamed, class Weight>
-void multiply_floats(const Weight* panel, size_t depth, auto&& x, Column<S>* out) {
-  // An FMA takes four cycles and two start in each, so narrow tiles need several sets of sums.
-  constexpr size_t kSets = T == 1 ? 4 : T == 2 ? 2 : 1;
-  constexpr size_t kStep = 4;
-  std::array<std::array<Column<S>, T>, kSets> sums{};
-  const auto add_column = [&](size_t k, auto set) {
-    const Column<S> weights{S::load(panel + k * kPanelRows<S>),
-                            S::load(panel + k * kPanelRows<S> + S::kLanes)};
-    unroll<T>([&](auto t) {
-      const typename S::Float value = S::splat(x(t, k));
-      unroll<2>([&](auto h) { sums[set][t][h] = S::fma(weights[h], value, sums[set][t][h]); });
-    });
-  };
-  size_t k = 0;
-  for (; k + kStep <= depth; k += kStep) {
-    if constexpr (Streamed) prefetch_ahead<kStep * kPanelRows<S> * sizeof(Weight)>(panel + k * kPanelRows<S>);
-    unroll<kStep>([&](auto i) { add_column(k + i, Constant<i() % kSets>{}); });
-  }
-  for (; k < depth; ++k) add_column(k, Constant<0>{});
-  unroll<kSets>(
-      [&](auto set) { unroll<2 * T>([&](auto i) { out[i / 2][i % 2] += sums[set][i / 2][i % 2]; }); });
-}
+// A tile's running sums. A product takes four cycles or more and two start in each, so narrow tiles need
+// several sets of them.
+template <class S, size_t T>
+struct FloatSums {
+  static constexpr size_t kSets = T == 1 ? 4 : T <= 3 ? 2 : 1;
 
-template <class S, class F>
-struct FloatTile {
-  using Simd = S;
-  using Format = F;
+  std::array<std::array<Column<S>, T>, kSets> sets{};
+
+  // Adds a column times x(t) for each token t. Consecutive calls give consecutive Steps.
+  template <size_t Step>
+  void add(const Column<S>& column, auto&& x) {
+    unroll<T>([&](auto t) {
+      Column<S>& sums = sets[Step % kSets][t];
+      const typename S::Float value = S::splat(x(t));
+      unroll<2>([&](auto h) { sums[h] = S::fma(column[h], value, sums[h]); });
+    });
+  }
+
+  // The same for two columns of bf16, where x(t) points to two activations.
+  template <size_t Step>
+  void add(const IntColumn<S>& pairs, auto&& x) {
+    unroll<T>([&](auto t) {
+      Column<S>& sums = sets[Step % kSets][t];
+      unroll<2>([&](auto h) { sums[h] = S::bf16_dot(sums[h], pairs[h], S::splat_word(x(t))); });
+    });
+  }
+
+  void add_to(Column<S>* out) const {
+    unroll<kSets>(
+        [&](auto set) { unroll<2 * T>([&](auto i) { out[i / 2][i % 2] += sets[set][i / 2][i % 2]; }); });
+  }
+};
+
+// Multiplies in Arithmetic, which is F32 or BF16.
+template <class S, class Arithmetic, size_t Values>
+struct FloatLoop {
+  using Unpacked = FloatPanel<S, Arithmetic, Values>;
 
   static constexpr size_t kTokens = S::kFloatTokens;
 
   struct Activation {
-    float value;
+    static constexpr size_t kValues = Values;
 
-    void set(const float* x) { value = *x; }
-  };
+    std::array<typename Arithmetic::Block, Values> values;
 
-  struct Packed {
-    static constexpr bool kStreamed = true;
-
-    std::array<typename F::Block, kPanelRows<S>> column;
-
-    void set_row(size_t row, const F::Block& block) { column[row] = block; }
-  };
-
-  struct Unpacked {
-    static constexpr bool kStreamed = false;
-
-    std::array<float, kPanelRows<S>> column;
-
-    void set(const Packed& packed) {
-      unroll<2>([&](auto h) { S::store(&column[h * S::kLanes], S::load(&packed.column[h * S::kLanes])); });
+    // Without bf16 instructions, bf16 activations are kept as f32, so they cost the loop nothing.
+    template <Activations Rounding>
+    void set(const float* x) {
+      for (size_t i = 0; i < Values; i += S::kLanes) {
+        const typename S::Float value = S::load(x + i);
+        store_floats<S>(&values[i], Rounding == Activations::bf16 ? round_to_bf16<S>(value) : value);
+      }
     }
   };
 
-  // Adds `blocks` columns of a panel times T tokens to out[0..T). x is [column][kTokens].
-  template <size_t T, class Weights>
+  // Adds `blocks` blocks of a panel times T tokens to out[0..T). x is [block][kTokens].
+  template <size_t T, bool Streamed, class Weights>
   [[gnu::noinline, gnu::flatten]] static void run(const Weights* weights, const Activation* x, size_t blocks,
                                                   Column<S>* out) {
-    multiply_floats<S, T, Weights::kStreamed>(
-        weights->column.data(), blocks, [x](size_t t, size_t k) { return x[k * kTokens + t].value; }, out);
+    constexpr size_t kStep = Unpacked::kPaired ? 8 : 4;  // columns for four calls of add
+    FloatSums<S, T> sums;
+    for (size_t b = 0; b < blocks; ++b, x += kTokens) {
+#pragma GCC unroll 1
+      for (size_t k = 0; k < Values; k += kStep) {
+        if constexpr (Streamed) {
+          prefetch_ahead<sizeof(Weights) / Values * kStep>(&weights[b].values[k * Weights::kRows]);
+        }
+        unroll<4>([&](auto i) {
+          if constexpr (Unpacked::kPaired) {
+            sums.template add<i()>(weights[b].pairs(k + 2 * i),
+                                   [&](size_t t) { return &x[t].values[k + 2 * i]; });
+          } else {
+            sums.template add<i()>(weights[b].template column<i() % 2>(k + i / 2 * 2),
+                                   [&](size_t t) { return x[t].values[k + i]; });
+          }
+        });
+      }
+    }
+    sums.add_to(out);
   }
+};
+
+// Quantised weights are decoded to f32, which leaves them no matrix-vector kernel of their own.
+template <class S, class F, Activations Rounding, class Arithmetic = F32>
+struct FloatTile {
+  using Simd = S;
+  static constexpr Activations kRounding = Rounding;
+  using Packed = std::conditional_t<Quantised<F>, IntPanel<S, F, false>, FloatPanel<S, F>>;
+  using Loop = FloatLoop<S, Arithmetic, Packed::kValues>;
 };
 
 }  // namespace inferlab::kernels::cpu

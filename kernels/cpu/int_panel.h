@@ -1,104 +1,115 @@
-// One block of a panel of quantised weights, with a row per 32-bit lane: as it is kept in memory, and as
-// it is unpacked for a large batch.
+// One block of a panel of quantised weights as it is kept in memory, with a row per 32-bit lane.
 #pragma once
 
 #include "kernels/cpu/bit_planes.h"
-#include "kernels/formats/coding.h"
+#include "kernels/cpu/elements.h"
+#include "kernels/simd/portable.h"
 
 namespace inferlab::kernels::cpu {
 
-template <class S, class F>
+// What the bytes that reach a dot product are: a format's codes, or its levels moved to be unsigned.
+template <class F>
+constexpr Coding byte_coding() {
+  Coding coding = F::kCoding;
+  if constexpr (requires { F::kLevels; }) {
+    int largest = 0;
+    for (const int level : F::kLevels) largest = std::max(largest, level < 0 ? -level : level);
+    coding.bits = largest < 16 ? 5 : 8;
+    coding.zero = 1 << (coding.bits - 1);
+  }
+  return coding;
+}
+
+// A block's factors in lanes. Without integer scales there are no integer mins either.
+template <class S, size_t Scales, bool Mins>
+struct LaneScales {
+  std::array<IntColumn<S>, Scales> scales;
+  std::array<IntColumn<S>, Mins ? Scales / 2 : 0> mins;  // two groups to a lane
+  Column<S> d;
+  std::array<typename S::Float, Mins ? 2 : 0> dmin;
+};
+
+// With SignedCodes, eight-bit codes come out less their zero.
+template <class S, class F, bool SignedCodes>
 struct IntPanel {
+  using Format = F;
   using Int = S::Int;
-  using IntColumn = std::array<Int, 2>;
-  using Dot = S::template Dot<F::kCoding.bits, F::kCoding.zero, F::kCoding.group>;
+  using Factor = decltype(F::Block::d);
 
   static constexpr Coding kCoding = F::kCoding;
+  static constexpr size_t kValues = F::kValues;
   static constexpr size_t kRows = kPanelRows<S>;
-  static constexpr size_t kRuns = F::kValues / 32;  // of 32 codes, which is eight words
-  static constexpr size_t kGroups = F::kValues / kCoding.group;
-  static constexpr size_t kScales = kCoding.scale_bits > 0 ? kGroups : 0;
+  static constexpr size_t kRuns = kValues / 32;  // of 32 codes, which is eight words
+  static constexpr size_t kScales = kCoding.scale_bits > 0 ? kValues / kCoding.group : 0;
   static constexpr size_t kMins = kCoding.mins ? kScales : 0;
+  static constexpr bool kTable = requires { F::kLevels; };
+  static constexpr uint8_t kFlip = SignedCodes ? 128 : 0;
+  // The planes of four scales must fill words. That costs IQ4_XS two bytes a block.
+  static constexpr int kScaleBits = (kScales + kMins) % 16 == 0 ? kCoding.scale_bits : 8;
+  static constexpr size_t kRunWords = kCoding.bits * kRows;
+  static constexpr size_t kScaleWords = (kScales + kMins) * kScaleBits / 32 * kRows;
 
   using CodePlanes = BitPlanes<S, kCoding.bits, 8>;
-  using ScalePlanes = BitPlanes<S, kCoding.scale_bits, (kScales + kMins) / 4>;
+  using ScalePlanes = BitPlanes<S, kScaleBits, (kScales + kMins) / 4>;
+  using Scales = LaneScales<S, kScales, kCoding.mins>;
 
-  struct Scales {
-    std::array<IntColumn, kScales> scales;  // each in both halves of its lane
-    std::array<IntColumn, kMins / 2> mins;  // two groups to a lane
-    Column<S> d;
-    Column<S> dmin;
-  };
+  std::array<uint32_t, kRuns * kRunWords + kScaleWords> words;
+  std::array<Factor, (kCoding.mins ? 2 : 1) * kRows> factors;
 
-  // The same bits as kRows of the format's blocks.
-  struct Packed {
-    static constexpr bool kStreamed = true;
-    static constexpr size_t kRunWords = kCoding.bits * kRows;
-    static constexpr size_t kScaleWords = (kScales + kMins) * kCoding.scale_bits / 32 * kRows;
-
-    std::array<uint32_t, kRuns * kRunWords + kScaleWords> words;
-    std::array<Half, (kCoding.mins ? 2 : 1) * kRows> factors;
-
-    void set_row(size_t row, const F::Block& block) {
-      Fields<F::kValues> fields;  // split fills all that is read
-      F::split(block, fields);
-      for (size_t run = 0; run < kRuns; ++run) {
-        CodePlanes::pack(&fields.codes[32 * run], Dot::kFlip, &words[run * kRunWords + row], kRows);
-      }
-      if constexpr (kScales > 0) {
-        ScalePlanes::pack(fields.scales.data(), 0, &words[kRuns * kRunWords + row], kRows);
-      }
-      factors[row] = fields.d;
-      if constexpr (kCoding.mins) factors[kRows + row] = fields.dmin;
+  void set_row(size_t row, const F::Block* block) {
+    static_assert(sizeof(IntPanel) <= kRows * sizeof *block * 102 / 100, "packing must not grow the weights");
+    Fields<kValues, Factor> fields;  // split fills all that is read
+    F::split(*block, fields);
+    for (size_t run = 0; run < kRuns; ++run) {
+      CodePlanes::pack(&fields.codes[32 * run], kTable ? 0 : kFlip * 0x01010101U,
+                       &words[run * kRunWords + row], kRows);
     }
-
-    template <size_t Word>
-    [[nodiscard]] Int codes(size_t run, size_t half) const {
-      return CodePlanes::template word<Word>(&words[run * kRunWords + half * S::kLanes], kRows);
+    if constexpr (kScales > 0) {
+      ScalePlanes::pack(fields.scales.data(), 0, &words[kRuns * kRunWords + row], kRows);
     }
+    factors[row] = fields.d;
+    if constexpr (kCoding.mins) factors[kRows + row] = fields.dmin;
+  }
 
-    [[nodiscard]] Scales scales() const {
-      Scales out;  // filled below
-      unroll<2>([&](auto h) {
-        out.d[h] = S::load(&factors[h * S::kLanes]);
-        if constexpr (kCoding.mins) out.dmin[h] = S::load(&factors[kRows + h * S::kLanes]);
-        unroll<kScales>([&](auto g) { out.scales[g][h] = scale_pair<g(), g()>(h); });
-        unroll<kMins / 2>(
-            [&](auto i) { out.mins[i][h] = scale_pair<kScales + 2 * i(), kScales + 2 * i() + 1>(h); });
+  template <size_t Word>
+  [[nodiscard]] Int codes(size_t run, size_t half) const {
+    const Int stored = CodePlanes::template word<Word>(&words[run * kRunWords + half * S::kLanes], kRows);
+    if constexpr (kTable) {
+      static constexpr simd::ByteTable kBytes = [] {
+        simd::ByteTable bytes{};
+        for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = (F::kLevels[i] + byte_coding<F>().zero) ^ kFlip;
+        return bytes;
+      }();
+      return S::look_up(kBytes, stored);
+    }
+    return stored;
+  }
+
+  // With Paired, each scale is in both 16-bit halves of its lane.
+  template <bool Paired>
+  [[nodiscard]] Scales scales() const {
+    Scales out;  // filled below
+    unroll<2>([&](auto h) {
+      out.d[h] = load_floats<S>(&factors[h * S::kLanes]);
+      if constexpr (kCoding.mins) out.dmin[h] = load_floats<S>(&factors[kRows + h * S::kLanes]);
+      unroll<kScales>([&](auto g) {
+        constexpr int kByte = g() % 4;
+        const Int scale = S::template byte_pair<kByte, Paired ? kByte : -1>(four_scales<g() / 4>(h));
+        constexpr uint16_t kZero = kCoding.scale_zero;
+        out.scales[g][h] = Paired ? Int(typename S::Shorts(scale) - kZero) : scale - kZero;
       });
-      return out;
-    }
+      unroll<kMins / 2>([&](auto i) {
+        constexpr size_t kFirst = kScales + 2 * i();
+        out.mins[i][h] = S::template byte_pair<kFirst % 4, kFirst % 4 + 1>(four_scales<kFirst / 4>(h));
+      });
+    });
+    return out;
+  }
 
-    template <size_t Low, size_t High>
-    [[nodiscard]] Int scale_pair(size_t half) const {
-      const Int four =
-          ScalePlanes::template word<Low / 4>(&words[kRuns * kRunWords + half * S::kLanes], kRows);
-      return S::template byte_pair < Low % 4, High % 4, kCoding.scale_bits == 8 > (four);
-    }
-  };
-  static_assert(sizeof(Packed) == kRows * sizeof(typename F::Block), "packing must not grow the weights");
-
-  struct Unpacked {
-    static constexpr bool kStreamed = false;
-
-    std::array<IntColumn, 8 * kRuns> bytes;
-    Scales expanded;
-
-    void set(const Packed& packed) {
-      for (size_t run = 0; run < kRuns; ++run) {
-        unroll<8>([&](auto i) {
-          bytes[8 * run + i] = {packed.template codes<i()>(run, 0), packed.template codes<i()>(run, 1)};
-        });
-      }
-      expanded = packed.scales();
-    }
-
-    template <size_t Word>
-    [[nodiscard]] Int codes(size_t run, size_t half) const {
-      return bytes[8 * run + Word][half];
-    }
-    [[nodiscard]] const Scales& scales() const { return expanded; }
-  };
+  template <size_t Word>
+  [[nodiscard]] Int four_scales(size_t half) const {
+    return ScalePlanes::template word<Word>(&words[kRuns * kRunWords + half * S::kLanes], kRows);
+  }
 };
 
 }  // namespace inferlab::kernels::cpu

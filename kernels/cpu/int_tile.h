@@ -5,93 +5,153 @@
 
 namespace inferlab::kernels::cpu {
 
-template <class S, class F>
-struct IntTile {
-  using Simd = S;
-  using Format = F;
-  using Panel = IntPanel<S, F>;
-  using Packed = Panel::Packed;
-  using Unpacked = Panel::Unpacked;
-  using Dot = Panel::Dot;
+// All that the loop needs to know of a format. Formats that agree in it share their code for large batches.
+struct Grouping {
+  size_t values;
+  size_t group;
+  bool scales;
+  bool mins;
+  bool started;  // the codes have a zero, so sums have a start value
+};
+
+template <class S, class Dot, Grouping G>
+struct IntLoop {
   using Float = S::Float;
   using Int = S::Int;
+  using Scales = LaneScales<S, G.scales ? G.values / G.group : 0, G.mins>;
+  template <size_t T>
+  using Sums = std::array<IntColumn<S>, T>;
 
-  static constexpr Coding kCoding = F::kCoding;
   static constexpr size_t kTokens = S::kIntTokens;
-  static_assert((int64_t{1} << (kCoding.bits + kCoding.scale_bits)) * 127 * F::kValues <= INT32_MAX,
-                "a block's sum would overflow 32 bits");
+  static constexpr size_t kRuns = G.values / 32;
+  static constexpr size_t kSpan = std::min(G.group, Dot::kSpan);
+  static constexpr bool kMatrixUnit = requires { &S::matrix_dot; };
 
   // One token's share of a block: values in [-127, 127] with one scale.
   struct Activation {
-    std::array<int8_t, F::kValues> values;
-    // Per group: the Dot's start value or, for a format with minimums, the plain sum.
-    std::array<std::conditional_t<kCoding.mins, int16_t, int32_t>, Panel::kGroups> sums;
+    static constexpr size_t kValues = G.values;
+
+    std::array<int8_t, G.values> values;
+    std::array<int32_t, G.started ? G.values / kSpan : 0> starts;
+    std::array<std::conditional_t<G.scales, int16_t, float>, G.mins ? G.values / G.group : 0> sums;
     float scale;
 
+    template <int Zero>
     void set(const float* x) {
       Float peak{};
-      for (size_t i = 0; i < F::kValues; i += S::kLanes) {
+      for (size_t i = 0; i < G.values; i += S::kLanes) {
         peak = S::max(peak, Float(Int(S::load(x + i)) & INT32_MAX));
       }
-      scale = S::largest(peak) / 127;
+      scale = largest<S>(peak) / 127;
       const float inverse = scale > 1e-30F ? 1 / scale : 0;
-      for (size_t i = 0; i < F::kValues; i += 4 * S::kLanes) {
-        const auto rounded = [&](size_t v) { return S::round(S::load(x + i + v * S::kLanes) * inverse); };
-        S::store_bytes(&values[i], rounded(0), rounded(1), rounded(2), rounded(3));
+      for (size_t i = 0; i < G.values; i += 2 * S::kLanes) {
+        S::store(&values[i], S::round(S::load(x + i) * inverse),
+                 S::round(S::load(x + i + S::kLanes) * inverse));
       }
-      for (size_t g = 0; g < Panel::kGroups; ++g) {
-        const int8_t* group = &values[g * kCoding.group];
-        if constexpr (kCoding.mins) {
-          int16_t sum = 0;
-          for (size_t i = 0; i < kCoding.group; ++i) sum = static_cast<int16_t>(sum + group[i]);
-          sums[g] = sum;
-        } else {
-          sums[g] = Dot::start(group);
-        }
-      }
+      for (size_t i = 0; i < starts.size(); ++i) starts[i] = Dot::negate(times<kSpan>(Zero, i))[0];
+      for (size_t i = 0; i < sums.size(); ++i) sums[i] = Dot::widen(times<G.group>(1, i))[0];
+    }
+
+    // The index'th stretch of values against codes that are all alike.
+    template <size_t Count>
+    [[nodiscard]] Int times(uint8_t code, size_t index) const {
+      Int sum{};
+      unroll<Count / 4>([&](auto word) {
+        sum = Dot::template add<word()>(sum, Int(typename S::Bytes{} + code), &values[index * Count]);
+      });
+      return sum;
     }
   };
 
-  template <size_t T>
-  using IntTileSums = std::array<typename Panel::IntColumn, T>;
+  struct Unpacked {
+    std::array<IntColumn<S>, 8 * kRuns> bytes;
+    Scales expanded;
 
-  // The narrow sums of one group, the Part'th of its run.
+    void set(const auto& packed) {
+      for (size_t run = 0; run < kRuns; ++run) {
+        unroll<8>([&](auto i) {
+          unroll<2>([&](auto h) {
+            bytes[8 * run + i][h] = packed.template codes<i()>(run, h);
+            if constexpr (kMatrixUnit && i() % 2 == 1)
+              S::pair_words(bytes[8 * run + i - 1][h], bytes[8 * run + i][h]);
+          });
+        });
+      }
+      expanded = packed.template scales<Dot::kPairedScales>();
+    }
+
+    template <size_t Word>
+    [[nodiscard]] Int codes(size_t run, size_t half) const {
+      return bytes[8 * run + Word][half];
+    }
+    template <bool Paired>
+    [[nodiscard]] const Scales& scales() const {
+      return expanded;
+    }
+  };
+
+  static Int start(const Activation& x, size_t span) {
+    if constexpr (G.started) return S::splat_word(&x.starts[span]);
+    return Int{};
+  }
+
+  // The narrow sums of one span, the Part'th of its run.
   template <size_t T, size_t Part>
-  static IntTileSums<T> group_sums(const auto& weights, const Activation* x, size_t run) {
-    constexpr size_t kWords = kCoding.group / 4;
-    IntTileSums<T> sums;
-    unroll<kWords>([&](auto i) {
-      constexpr size_t kWord = Part * kWords + i();
-      const typename Panel::IntColumn codes{weights.template codes<kWord>(run, 0),
-                                            weights.template codes<kWord>(run, 1)};
-      unroll<T>([&](auto t) {
-        const Int four = S::splat_word(&x[t].values[32 * run + 4 * kWord]);
-        for (size_t h = 0; h < 2; ++h) {
-          sums[t][h] = i == 0 ? Dot::first(x[t].sums[run * (8 / kWords) + Part], codes[h], four)
-                              : Dot::add(sums[t][h], codes[h], four);
-        }
+  static Sums<T> span_sums(const auto& weights, const Activation* x, size_t run) {
+    Sums<T> sums;
+    unroll<kSpan / 4>([&](auto i) {
+      constexpr size_t kWord = Part * kSpan / 4 + i();
+      const IntColumn<S> codes{weights.template codes<kWord>(run, 0), weights.template codes<kWord>(run, 1)};
+      unroll<2 * T>([&](auto j) {
+        const Activation& token = x[j / 2];
+        Int& sum = sums[j / 2][j % 2];
+        if constexpr (i() == 0) sum = start(token, run * (32 / kSpan) + Part);
+        sum = Dot::template add<kWord>(sum, codes[j % 2], &token.values[32 * run]);
       });
     });
     return sums;
   }
 
-  template <size_t T>
-  static IntTileSums<T> block_sums(const auto& weights, const Panel::Scales& scales, const Activation* x) {
-    constexpr size_t kParts = 32 / kCoding.group;
-    IntTileSums<T> wide{};
+  // The same, two tokens at a time.
+  template <size_t T, size_t Part>
+  static Sums<T> span_sums(const Unpacked& weights, const Activation* x, size_t run)
+    requires kMatrixUnit
+  {
+    static_assert(T % 2 == 0);
+    Sums<T> sums{};
+    unroll<kSpan / 4>([&](auto i) {
+      constexpr size_t kWord = Part * kSpan / 4 + i();
+      const size_t at = 32 * run + kWord / 2 * 8;
+      unroll<T>([&](auto j) {
+        const size_t t = j / 2 * 2;
+        Int& sum = sums[t + kWord % 2][j % 2];
+        sum = S::matrix_dot(sum, weights.template codes<kWord>(run, j % 2), &x[t].values[at],
+                            &x[t + 1].values[at]);
+      });
+    });
+    unroll<T>([&](auto j) { S::part_tokens(sums[j / 2 * 2][j % 2], sums[j / 2 * 2 + 1][j % 2]); });
+    unroll<2 * T>([&](auto j) { sums[j / 2][j % 2] += start(x[j / 2], run * (32 / kSpan) + Part); });
+    return sums;
+  }
+
+  template <size_t T, bool Streamed>
+  static Sums<T> block_sums(const auto& weights, const Scales& scales, const Activation* x) {
+    Sums<T> wide{};
 #pragma GCC unroll 1
-    for (size_t run = 0; run < Panel::kRuns; ++run) {
-      if constexpr (std::remove_cvref_t<decltype(weights)>::kStreamed) {
-        constexpr size_t kRunBytes = sizeof(Packed) / Panel::kRuns;
+    for (size_t run = 0; run < kRuns; ++run) {
+      if constexpr (Streamed) {
+        constexpr size_t kRunBytes = sizeof weights / kRuns;
         prefetch_ahead<kRunBytes>(reinterpret_cast<const char*>(&weights) + run * kRunBytes);
       }
-      unroll<kParts>([&](auto part) {
-        const IntTileSums<T> sums = group_sums<T, part()>(weights, x, run);
+      unroll<32 / kSpan>([&](auto part) {
+        const Sums<T> sums = span_sums<T, part()>(weights, x, run);
         unroll<2 * T>([&](auto i) {
-          if constexpr (Panel::kScales > 0) {
-            wide[i / 2][i % 2] += Dot::widen(sums[i / 2][i % 2], scales.scales[run * kParts + part][i % 2]);
+          Int& total = wide[i / 2][i % 2];
+          if constexpr (G.scales) {
+            const size_t group = run * (32 / G.group) + part * kSpan / G.group;
+            total = Dot::widen(total, sums[i / 2][i % 2], scales.scales[group][i % 2]);
           } else {
-            wide[i / 2][i % 2] += Dot::widen(sums[i / 2][i % 2]);
+            total += Dot::widen(sums[i / 2][i % 2]);
           }
         });
       });
@@ -99,28 +159,50 @@ struct IntTile {
     return wide;
   }
 
+  // The sum over a block's groups of its minimum times its activations.
+  static Float offset(const Scales& scales, size_t half, const Activation& x) {
+    if constexpr (G.scales) {
+      Int sum{};
+      unroll<G.values / G.group / 2>([&](auto pair) {
+        sum = S::pair_dot(sum, scales.mins[pair][half], S::splat_word(&x.sums[2 * pair]));
+      });
+      return S::to_float(sum);
+    } else {
+      return S::splat(x.sums[0]);
+    }
+  }
+
   // Adds `blocks` blocks of a panel times T tokens to out[0..T). x is [block][kTokens].
-  template <size_t T, class Weights>
+  template <size_t T, bool Streamed, class Weights>
   [[gnu::noinline, gnu::flatten]] static void run(const Weights* weights, const Activation* x, size_t blocks,
-                                                  Column<S>* out) {
+                                                  Column<S>* __restrict out) {
     for (size_t b = 0; b < blocks; ++b, x += kTokens) {
-      const typename Panel::Scales& scales = weights[b].scales();
-      const IntTileSums<T> wide = block_sums<T>(weights[b], scales, x);
+      const Scales& scales = weights[b].template scales<Dot::kPairedScales>();
+      const Sums<T> wide = block_sums<T, Streamed>(weights[b], scales, x);
       unroll<2 * T>([&](auto i) {
         constexpr size_t kToken = i() / 2;
         constexpr size_t kHalf = i() % 2;
         Float sum = S::to_float(wide[kToken][kHalf]) * scales.d[kHalf];
-        if constexpr (kCoding.mins) {
-          Int offset{};
-          unroll<Panel::kMins / 2>([&](auto pair) {
-            offset += S::pair_dot(scales.mins[pair][kHalf], S::splat_word(&x[kToken].sums[2 * pair]));
-          });
-          sum = S::fma(-S::to_float(offset), scales.dmin[kHalf], sum);
-        }
+        if constexpr (G.mins) sum = S::fma(-offset(scales, kHalf, x[kToken]), scales.dmin[kHalf], sum);
         out[kToken][kHalf] = S::fma(sum, S::splat(x[kToken].scale), out[kToken][kHalf]);
       });
     }
   }
+};
+
+template <class S, class F>
+struct IntTile {
+  static constexpr Coding kCoding = byte_coding<F>();
+  static_assert((int64_t{1} << (kCoding.bits + kCoding.scale_bits)) * 127 * F::kValues <= INT32_MAX,
+                "a block's sum would overflow 32 bits");
+
+  using Simd = S;
+  using Dot = S::template Dot<kCoding.bits, kCoding.zero, kCoding.group>;
+  static constexpr int kRounding = Dot::kSignedCodes ? 0 : kCoding.zero;  // Activation::set's argument
+  using Packed = IntPanel<S, F, Dot::kSignedCodes>;
+  static constexpr Grouping kGrouping{F::kValues, kCoding.group, kCoding.scale_bits > 0, kCoding.mins,
+                                      kRounding != 0};
+  using Loop = IntLoop<S, Dot, kGrouping>;
 };
 
 }  // namespace inferlab::kernels::cpu

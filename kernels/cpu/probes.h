@@ -10,35 +10,35 @@ template <class S>
 struct ProbeKernels {
   // Independent sums: enough to keep the units busy for an instruction's latency, and few enough for the
   // registers.
-  static constexpr size_t kFloatChains = 12;
-  static constexpr size_t kIntChains = 6;
+  static constexpr size_t kChains = 12;
 
-  // Makes the compiler forget a vector's value, and compute it although nothing else uses it.
-  static void opaque(auto& x) { asm volatile("" : "+v"(x)); }
-
-  template <class Vector, size_t Chains>
+  template <class Traits, class Vector>
   static void repeat(size_t steps, const auto& step) {
-    std::array<Vector, Chains> sums{};
+    std::array<Vector, kChains> sums{};
     Vector operand{};
     for (size_t i = 0; i < steps; ++i) {
-      unroll<Chains>([&](auto chain) {
-        opaque(operand);
+      unroll<kChains>([&](auto chain) {
+        Traits::pin(operand);
         sums[chain] = step(sums[chain], operand);
       });
     }
-    unroll<Chains>([&](auto chain) { opaque(sums[chain]); });
+    unroll<kChains>([&](auto chain) { Traits::pin(sums[chain]); });
   }
 
   [[gnu::flatten]] static size_t float_products(size_t steps) {
-    repeat<typename S::Float, kFloatChains>(steps, [](auto sum, auto x) { return S::fma(x, x, sum); });
-    return 2 * steps * kFloatChains * S::kLanes;
+    repeat<S, typename S::Float>(steps, [](auto sum, auto x) { return S::fma(x, x, sum); });
+    return 2 * steps * kChains * S::kLanes;
   }
 
   // With the narrowest sums that the ISA has.
   [[gnu::flatten]] static size_t int_products(size_t steps) {
-    repeat<typename S::Int, kIntChains>(
-        steps, [](auto sum, auto x) { return S::template Dot<4, 0, 32>::add(sum, x, x); });
-    return 2 * steps * kIntChains * sizeof(typename S::Int);
+    using Ints = IntTraits<S>;
+    using Dot = Ints::template Dot<4, 0, 32>;
+    std::array<int8_t, 16> activations{};
+    asm("" : "+m"(activations));
+    repeat<Ints, typename Ints::Int>(
+        steps, [&](auto sum, auto x) { return Dot::template add<0>(sum, x, activations.data()); });
+    return 2 * steps * kChains * sizeof(typename Ints::Int);
   }
 
   // Several streams keep more reads in flight than one does.
@@ -51,7 +51,7 @@ struct ProbeKernels {
         unroll<kLine / sizeof(typename S::Float)>([&](auto i) {
           typename S::Float x =
               S::load(reinterpret_cast<const float*>(data + s * stream + at) + i * S::kLanes);
-          opaque(x);
+          S::pin(x);
         });
       });
     }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <type_traits>
 #include <utility>
 
@@ -26,6 +27,30 @@ void with_constant(size_t n, auto&& body) {
     if (n < Max) return with_constant<Max - 1>(n, body);
   }
   body(Constant<Max>{});
+}
+
+// The traits for integer work, which are S's own unless its integers are narrower than its floats.
+template <class S>
+struct IntTraitsOf : std::type_identity<S> {};
+template <class S>
+  requires requires { typename S::Narrow; }
+struct IntTraitsOf<S> : std::type_identity<typename S::Narrow> {};
+template <class S>
+using IntTraits = IntTraitsOf<S>::type;
+
+template <class S, size_t Distance = S::kLanes / 2>
+float reduce(typename S::Float x, auto combine) {
+  x = combine(x, S::template permute<SIZE_MAX, Distance>(x));
+  if constexpr (Distance > 1) return reduce<S, Distance / 2>(x, combine);
+  return x[0];
+}
+template <class S>
+float sum(typename S::Float x) {
+  return reduce<S>(x, [](auto a, auto b) { return a + b; });
+}
+template <class S>
+float largest(typename S::Float x) {
+  return reduce<S>(x, [](auto a, auto b) { return S::max(a, b); });
 }
 
 // Loads min(n, lanes) floats without reading past them.
@@ -75,6 +100,8 @@ constexpr size_t kPanelRows = 2 * S::kLanes;
 
 template <class S>
 using Column = std::array<typename S::Float, 2>;
+template <class S>
+using IntColumn = std::array<typename S::Int, 2>;
 
 // Writes or adds the first `rows` values of a column.
 template <class S>

@@ -9,22 +9,35 @@
 #define X86_HAS(feature) false
 #endif
 
+#if defined(__aarch64__)
+#include <sys/auxv.h>
+#define ARM_HAS(word, bit) ((getauxval(word) & (bit)) != 0)
+#else
+#define ARM_HAS(word, bit) false
+#endif
+
 namespace inferlab::kernels {
 namespace {
 
-#if defined(__aarch64__)
-constexpr bool kArm = true;
-#else
-constexpr bool kArm = false;
-#endif
+// Every CPU with these two also has F16C, which older compilers cannot ask about.
+bool has_avx2() { return X86_HAS("avx2") && X86_HAS("fma"); }
+bool has_avx512() { return has_avx2() && X86_HAS("avx512bw") && X86_HAS("avx512dq") && X86_HAS("avx512vl"); }
+bool has_avx512vnni() { return has_avx512() && X86_HAS("avx512vnni"); }
+bool has_avx512vbmi() { return has_avx512vnni() && X86_HAS("avx512vbmi"); }
+bool has_neondot() { return ARM_HAS(AT_HWCAP, HWCAP_ASIMDDP); }
 
 constexpr std::array kIsas{
     IsaInfo{Isa::scalar, "scalar", [] { return true; }},
     IsaInfo{Isa::avx, "avx", [] { return X86_HAS("avx"); }},
-    // Every CPU with these two also has F16C, which older compilers cannot ask about.
-    IsaInfo{Isa::avx2, "avx2", [] { return X86_HAS("avx2") && X86_HAS("fma"); }},
-    IsaInfo{Isa::avx512, "avx512", [] { return X86_HAS("avx512bw") && X86_HAS("avx512vl"); }},
-    IsaInfo{Isa::neon, "neon", [] { return kArm; }},
+    IsaInfo{Isa::avx2, "avx2", has_avx2},
+    IsaInfo{Isa::avxvnni, "avxvnni", [] { return has_avx2() && X86_HAS("avxvnni"); }},
+    IsaInfo{Isa::avx512, "avx512", has_avx512},
+    IsaInfo{Isa::avx512vnni, "avx512vnni", has_avx512vnni},
+    IsaInfo{Isa::avx512vbmi, "avx512vbmi", has_avx512vbmi},
+    IsaInfo{Isa::avx512bf16, "avx512bf16", [] { return has_avx512vbmi() && X86_HAS("avx512bf16"); }},
+    IsaInfo{Isa::neon, "neon", [] { return ARM_HAS(AT_HWCAP, HWCAP_ASIMD); }},
+    IsaInfo{Isa::neondot, "neondot", has_neondot},
+    IsaInfo{Isa::neoni8mm, "neoni8mm", [] { return has_neondot() && ARM_HAS(AT_HWCAP2, HWCAP2_I8MM); }},
 };
 
 }  // namespace

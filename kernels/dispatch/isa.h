@@ -9,8 +9,21 @@
 
 namespace inferlab::kernels {
 
-// Within one architecture, later is preferred. An ISA may be named here and have no kernels.
-enum class Isa : uint8_t { scalar, avx, avx2, avx512, neon };
+// Within one architecture, later is preferred. A build may have no kernels for an ISA, and an extension has
+// only those that it improves.
+enum class Isa : uint8_t {
+  scalar,
+  avx,
+  avx2,
+  avxvnni,
+  avx512,
+  avx512vnni,
+  avx512vbmi,
+  avx512bf16,
+  neon,
+  neondot,
+  neoni8mm
+};
 
 struct IsaInfo {
   Isa isa;

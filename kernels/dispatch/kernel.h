@@ -2,10 +2,14 @@
 // Kernels neither allocate nor start threads. Buffers whose size a kernel states are aligned to 64 bytes.
 #pragma once
 
+#include <array>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <string_view>
+#include <utility>
 #include <variant>
 
 #include "kernels/dispatch/isa.h"
@@ -32,9 +36,8 @@ struct Rows {
   }
 };
 
-// How a matmul kernel wants its weights. Ranges of rows begin at a multiple of panel_rows.
+// How a matmul kernel wants its weights.
 struct WeightLayout {
-  size_t panel_rows;
   size_t (*bytes)(size_t rows, size_t cols);
   void (*pack)(const Matrix& source, size_t begin_row, size_t end_row, std::byte* packed);
 };
@@ -49,6 +52,7 @@ struct MatmulArgs {
 };
 
 struct Matmul {
+  size_t row_step;             // ranges of rows, to pack or to multiply, begin at a multiple of it
   const WeightLayout* layout;  // null: the kernel reads GGUF's rows as they are
   size_t (*activation_bytes)(size_t tokens, size_t cols);
   // Converts rows of x to tokens first_token and up. Kernels with the same prepare can share its result.
@@ -63,7 +67,17 @@ struct AttentionShape {
   size_t heads;
   size_t kv_heads;
   size_t head_size;
-  size_t capacity;  // positions
+  size_t capacity;     // positions
+  size_t window = 0;   // a query sees this many positions, its own among them. 0: all.
+  float scale = 0;     // of the scores. 0: one over the root of the head size.
+  float soft_cap = 0;  // scores become cap * tanh(score / cap). 0: they do not.
+
+  [[nodiscard]] size_t first_seen(size_t position) const {
+    return window == 0 || position < window ? 0 : position + 1 - window;
+  }
+  [[nodiscard]] float score_scale() const {
+    return scale != 0 ? scale : 1 / std::sqrt(static_cast<float>(head_size));
+  }
 };
 
 struct AttentionArgs {
@@ -76,7 +90,9 @@ struct AttentionArgs {
   std::byte* scratch;
 };
 
-// Causal attention over an f16 cache, whose layout belongs to the kernel. A new cache is all zero bytes.
+inline constexpr std::array<std::string_view, 4> kKvTypes{"f16", "bf16", "f32", "q8_0"};
+
+// Causal attention over a cache, whose layout belongs to the kernel. A new cache is all zero bytes.
 struct Attention {
   size_t (*cache_bytes)(const AttentionShape& shape);
   void (*store)(const AttentionShape& shape, const Rows& keys, const Rows& values, size_t position,
@@ -85,26 +101,71 @@ struct Attention {
   void (*run)(const AttentionArgs& args);
 };
 
-struct RmsNorm {
-  void (*run)(const Rows& x, const float* gain, float epsilon, const Rows& out);
+// An RMS norm or, with a bias, a layer norm. `out` may be x.
+struct Norm {
+  void (*run)(const Rows& x, const float* gain, const float* bias, float epsilon, const Rows& out);
 };
+struct RmsNorm : Norm {};
+struct LayerNorm : Norm {};
 
-// Turns adjacent pairs in each head of row i by the (cos, sin) pairs in row i of `turns`, one head wide.
+// Which two values of a head RoPE turns against each other.
+enum class Pairing : uint8_t { neighbours, halves };
+
+// Turns the pairs in each head of row i by row i of `turns`, which is one head wide and holds a cosine and a
+// sine in the places of each pair.
 struct Rope {
-  void (*run)(const Rows& x, const Rows& turns);
+  void (*run)(const Rows& x, const Rows& turns, Pairing pairing);
 };
 
 struct Softmax {
   void (*run)(const Rows& x);
 };
 
-// gate = silu(gate) * up
-struct Swiglu {
-  void (*run)(const Rows& gate, const Rows& up);
+// Of each row, into out[row].
+struct LogSumExp {
+  void (*run)(const Rows& x, float* out);
 };
 
-using Entry = std::variant<Matmul, Attention, RmsNorm, Rope, Softmax, Swiglu>;
-enum class Op : uint8_t { matmul, attention, rms_norm, rope, softmax, swiglu };  // in Entry's order
+// x = cap * tanh(x / cap)
+struct SoftCap {
+  void (*run)(const Rows& x, float cap);
+};
+
+// out += scale * x
+struct Add {
+  void (*run)(const Rows& x, float scale, const Rows& out);
+};
+
+enum class Curve : uint8_t { silu, gelu };
+
+// x = curve(x) * up, where an `up` with no data is all ones.
+struct Gate {
+  void (*run)(const Rows& x, Curve curve, const Rows& up);
+};
+
+using Entry =
+    std::variant<Matmul, Attention, RmsNorm, LayerNorm, Rope, Softmax, LogSumExp, SoftCap, Add, Gate>;
+// In Entry's order.
+enum class Op : uint8_t {
+  matmul,
+  attention,
+  rms_norm,
+  layer_norm,
+  rope,
+  softmax,
+  log_sum_exp,
+  soft_cap,
+  add,
+  gate
+};
+inline constexpr std::array<std::string_view, std::variant_size_v<Entry>> kOpNames{
+    "matmul",  "attention",   "rms_norm", "layer_norm", "rope",
+    "softmax", "log_sum_exp", "soft_cap", "add",        "gate"};
+
+// What a product's input is rounded to. With int8, float weights are rounded to Q8_0 too.
+enum class Activations : uint8_t { f32, bf16, int8 };
+inline constexpr std::array<std::string_view, 3> kActivationNames{"f32", "bf16", "int8"};
+std::optional<Activations> find_activations(std::string_view name);
 
 struct Kernel {
   std::string_view family;  // the first part of its name
@@ -113,8 +174,12 @@ struct Kernel {
   Entry entry;
   size_t min_batch = 1;
   size_t max_batch = std::numeric_limits<size_t>::max();
+  Activations activations = Activations::f32;
+  bool on_request = false;     // serves only calls that ask for its activations
+  std::string_view library{};  // that does the work, if this is only a wrapper
 
   [[nodiscard]] Op op() const { return static_cast<Op>(entry.index()); }
+  [[nodiscard]] std::pair<Op, std::string_view> task() const { return {op(), type}; }
 };
 
 // What a core can do at most with an ISA. The products return the number of operations that they did.

@@ -8,14 +8,18 @@
 
 namespace inferlab::kernels {
 
-// In order of preference.
+// By task, and then in order of preference.
 std::span<const Kernel> registry();
 
-// For example "gemm.q4_k.avx2". Stored results refer to these names, so retuning keeps them.
+// For example "gemm.q4_k.avx2", or "gemm.q4_k.f32.avx2" for a kernel whose activations must be asked for.
+// Stored results refer to these names, so retuning keeps them.
 std::string name(const Kernel& kernel);
 std::string_view name(Op op);
+std::string_view name(Activations activations);
 
 bool is_built(Isa isa);
+// The newest that the features allow and this build has.
+Isa best_isa(const Features& features);
 
 // Of the newest ISA that this host and this build share. Null if that is scalar.
 const Probes* best_probes();

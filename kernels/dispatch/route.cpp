@@ -2,11 +2,17 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <optional>
 #include <stdexcept>
 
 namespace inferlab::kernels {
 namespace {
+
+bool answers(const Kernel& kernel, const Request& request) {
+  return kernel.library == request.library &&
+         (request.activations ? kernel.activations == *request.activations : !kernel.on_request);
+}
 
 std::optional<Reason> objection(const Kernel& kernel, const Shape& shape, const Features& features) {
   if (!features.host_has(kernel.isa)) return Reason::host_lacks_isa;
@@ -19,10 +25,10 @@ std::optional<Reason> objection(const Kernel& kernel, const Shape& shape, const 
 }  // namespace
 
 Route choose_route(Op op, std::string_view type, const Shape& shape, const Features& features,
-                   std::span<const Kernel> kernels) {
+                   const Request& request, std::span<const Kernel> kernels) {
   Route route{nullptr, Reason::first_choice, nullptr};
-  for (const Kernel& kernel : kernels) {
-    if (kernel.op() != op || kernel.type != type) continue;
+  for (const Kernel& kernel : std::ranges::equal_range(kernels, std::pair(op, type), {}, &Kernel::task)) {
+    if (op == Op::matmul && !answers(kernel, request)) continue;
     const std::optional<Reason> reason = objection(kernel, shape, features);
     if (!reason) return {&kernel, route.reason, route.passed_over};
     route = {nullptr, *reason, &kernel};

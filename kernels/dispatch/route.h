@@ -36,9 +36,15 @@ struct Route {
   }
 };
 
+// What a caller asks of matrix products.
+struct Request {
+  std::optional<Activations> activations{};  // none: the first choice for the format
+  std::string_view library{};                // empty: our own kernels
+};
+
 // Pure, and free of allocation. Throws std::invalid_argument when no kernel can serve the call.
 Route choose_route(Op op, std::string_view type, const Shape& shape, const Features& features,
-                   std::span<const Kernel> kernels = registry());
+                   const Request& request = {}, std::span<const Kernel> kernels = registry());
 
 // The reason in words, for example "batch above the maximum of 4 for gemv.q4_k.avx2".
 std::string explain(const Route& route);

@@ -7,13 +7,13 @@
 namespace inferlab::kernels {
 namespace {
 
-const Features kEverything{.host = 0xff, .cap = {}};
+const Features kEverything{.host = 0xffff, .cap = {}};
 
 std::string routed(size_t batch, const Features& features) {
   static const std::array kernels{Kernel{"gemv", "q4_k", Isa::avx2, Matmul{}, 2, 4},
                                   Kernel{"gemm", "q4_k", Isa::avx2, Matmul{}},
                                   Kernel{"matmul", "q4_k", Isa::scalar, Matmul{}}};
-  const Route route = choose_route(Op::matmul, "q4_k", {64, 256, batch}, features, kernels);
+  const Route route = choose_route(Op::matmul, "q4_k", {64, 256, batch}, features, {}, kernels);
   return name(*route.kernel) + ": " + explain(route);
 }
 
@@ -29,15 +29,47 @@ TEST(Route, RefusesATypeWithNoKernel) {
   EXPECT_THROW(choose_route(Op::matmul, "q9_z", {1, 1, 1}, kEverything), std::invalid_argument);
 }
 
-TEST(Registry, EveryBuiltIsaServesEveryFormatAtEveryBatch) {
+TEST(Route, TakesOnlyTheActivationsAndLibraryAskedFor) {
+  const auto named = [](std::string_view type, const Request& request) {
+    return name(*choose_route(Op::matmul, type, {1, 256, 1}, host_features(Isa::scalar), request).kernel);
+  };
+  EXPECT_EQ(named("q4_k", {}), "matmul.q4_k.scalar");
+  EXPECT_EQ(named("sfp", {Activations::int8}), "matmul.sfp.int8.scalar");
+  EXPECT_THROW(named("sfp", {{}, "no such library"}), std::invalid_argument);
+}
+
+TEST(Registry, NoVectorIsaTakesAScalarRoute) {
   for (const IsaInfo& info : isas()) {
-    if (!is_built(info.isa)) continue;
-    for (const Format& format : formats()) {
+    if (!is_built(info.isa) || info.isa == Isa::scalar) continue;
+    const Features features{.host = kEverything.host, .cap = info.isa};
+    for (const Kernel& scalar : registry()) {
+      if (scalar.isa != Isa::scalar || !scalar.library.empty()) continue;
       for (const size_t batch : {1, 2, 5, 7, 4096}) {
-        const Route route =
-            choose_route(Op::matmul, format.name, {64, 256, batch}, {.host = 0xff, .cap = info.isa});
-        EXPECT_EQ(route.kernel->isa, info.isa) << format.name;
-        EXPECT_TRUE(info.isa == Isa::scalar || batch > 1 || route.kernel->family == "gemv") << format.name;
+        for (const Request& request : {Request{}, Request{scalar.activations}}) {
+          const Kernel& kernel =
+              *choose_route(scalar.op(), scalar.type, {64, 256, batch}, features, request).kernel;
+          EXPECT_NE(kernel.isa, Isa::scalar) << name(scalar) << " under " << info.name;
+          EXPECT_TRUE(kernel.op() != Op::matmul || kernel.on_request || batch > 1 || kernel.family == "gemv")
+              << name(kernel);
+        }
+      }
+    }
+  }
+}
+
+// Or a model would be in memory twice.
+TEST(Registry, AllBatchSizesShareOneLayout) {
+  for (const IsaInfo& info : isas()) {
+    const Features features{.host = kEverything.host, .cap = info.isa};
+    for (const Format& format : formats()) {
+      for (const Request& request :
+           {Request{}, {Activations::f32}, {Activations::bf16}, {Activations::int8}}) {
+        const auto layout = [&](size_t batch) {
+          return choose_route(Op::matmul, format.name, {64, 256, batch}, features, request)
+              .as<Matmul>()
+              .layout;
+        };
+        EXPECT_EQ(layout(1), layout(512)) << format.name << " under " << info.name;
       }
     }
   }

@@ -26,4 +26,7 @@ namespace inferlab::kernels {
 using AllFormats = std::tuple<F32, F16, BF16, SFP, Q8_0, Q5_0, Q5_1, Q4_0, Q4_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K,
                               IQ4_NL, IQ4_XS, MXFP4>;
 
+// What a KV cache may hold.
+using KvFormats = std::tuple<F16, BF16, F32, Q8_0>;
+
 }  // namespace inferlab::kernels

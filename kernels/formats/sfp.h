@@ -34,7 +34,7 @@ struct SFP {
     block.bits = is_zero ? 0 : static_cast<uint8_t>(std::max(code, 1) | (raw >> 24 & 128));
   }
 
-  static void decode(const Block& block, float* x) {
+  static constexpr void decode(const Block& block, float* x) {
     const uint32_t code = block.bits & 127U;
     const uint32_t magnitude = code < 64 ? (code + 4 * (127 - 23)) << 21 : (code + 8 * (127 - 15)) << 20;
     *x = std::bit_cast<float>((block.bits & 128U) << 24 | (code == 0 ? 0 : magnitude));

@@ -47,9 +47,8 @@ class KernelJob final : public Job {
 
   Output output() override {
     call_();
-    Output result{std::vector<float>(out_.rows * out_.width)};
-    backend_->read(out_, result.values);
-    return result;
+    const std::span<const float> values = backend_->read(out_);
+    return {{values.begin(), values.end()}};
   }
 
   // The other arm has just had the caches, which would otherwise slow the first of the repeats.
@@ -80,7 +79,7 @@ class KernelJob final : public Job {
           fmt::format("{} needs rows that are a multiple of {} long", format->name, format->block_values));
     }
     const kernels::Matrix& matrix = file_.emplace(engine::read_gguf(request.input)).tensors.at("weights");
-    weights_ = backend_->upload(matrix, Backend::Use::multiply);
+    weights_ = backend_->upload(matrix, Backend::Use::multiply, 1);
     out_ = random_rows(batch_, matrix.rows);
     call_ = [this, x = random_rows(batch_, matrix.cols)] { backend_->matmul(x, {{weights_.get(), out_}}); };
     flops = 2.0 * static_cast<double>(matrix.rows * matrix.cols * batch_);
@@ -110,14 +109,14 @@ class KernelJob final : public Job {
       turns[i] = std::cos(turns[i]);
     }
     rowwise(heads * head_size);
-    call_ = [this, by = keep(turns, head_size)] { backend_->rope(out_, by); };
+    call_ = [this, by = keep(turns, head_size)] { backend_->rope(out_, by, kernels::Pairing::neighbours); };
   }
 
   void rms_norm(size_t width) {
     rowwise(width);
     const View gain = random_rows(1, width);
     call_ = [this, gain, x = random_rows(batch_, width)] {
-      backend_->rms_norm(x, *gain.buffer, 1e-5F, out_);
+      backend_->norm(x, {gain.buffer, nullptr, 1e-5F}, out_);
     };
   }
 

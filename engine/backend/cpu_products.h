@@ -1,0 +1,98 @@
+// Matrix products on the CPU. Dense, gated and expert products are all lists of tasks that share one fork.
+#pragma once
+
+#include <array>
+
+#include "engine/backend/cpu_device.h"
+
+namespace inferlab::engine {
+
+struct CpuWeights : Weights {
+  kernels::Matrix source;
+  size_t parts = 1;
+  std::map<const kernels::WeightLayout*, std::shared_ptr<std::byte>> packed;
+
+  [[nodiscard]] size_t rows() const { return source.rows / parts; }
+};
+
+// A part of some weights, in the layout of the route that a batch takes.
+struct Bound {
+  kernels::Route route;
+  kernels::Matrix weights;
+  const CpuWeights* owner;
+  size_t part;
+
+  [[nodiscard]] const kernels::Matmul& kernel() const { return route.as<kernels::Matmul>(); }
+};
+
+// out = main x + bias. With a curve: out = curve(out) * (up x), where there may be no `up`.
+struct Task {
+  Bound main;
+  kernels::Rows out;
+  bool accumulate = false;
+  float* bias = nullptr;
+  std::optional<kernels::Curve> curve{};
+  std::optional<Bound> up{};
+  size_t first_input = 0;  // its tokens are this one of the input and those that follow
+};
+
+// Rows of x: all of them in order, or those picked.
+struct Input {
+  kernels::Rows x;
+  std::span<const uint32_t> picks{};
+
+  [[nodiscard]] size_t count() const { return picks.empty() ? x.count : picks.size(); }
+};
+
+class CpuProducts {
+ public:
+  explicit CpuProducts(CpuDevice& device) : device_(&device) {}
+
+  // Packs the weights when a route first needs them in its layout.
+  Bound bind(Weights& weights, size_t part, size_t batch);
+  Task expansion(const Expansion& expansion, size_t part, const kernels::Rows& out);
+
+  // The profile has them as one product, with the route of the task that has the most tokens.
+  void run(const Input& input, std::span<const Task> tasks);
+
+  // Decoding is fused with the arithmetic, so it is timed apart, on the same weights in the same order.
+  void time_decoding(std::span<OpRecord> records);
+
+  Observer observer;
+
+ private:
+  // Some tokens of the input in the form that a kernel reads.
+  struct Prepared {
+    const kernels::Matmul* kernel;
+    size_t first;
+    size_t count;
+    size_t offset;  // in activations_
+  };
+
+  // What run() works out for a task.
+  struct Plan {
+    size_t main_input;  // offsets in activations_
+    size_t up_input;
+    size_t step;        // rows
+    size_t most_steps;  // at a time
+    size_t first_step;  // among those of all tasks
+  };
+
+  size_t place_input(const Bound& bound, const Task& task, size_t width);
+  std::byte* prepare(const Input& input);
+  void multiply(const Input& input, std::span<const Task> tasks);
+  void multiply_rows(const Task& task, const Plan& plan, size_t from, size_t to, std::byte* scratch) const;
+  void show(const Input& input, const Task& task, const Bound& bound) const;
+
+  CpuDevice* device_;
+  const kernels::Route gate_ = device_->route(kernels::Op::gate, "f32", {1, 1, 1});
+  const kernels::Route add_ = device_->route(kernels::Op::add, "f32", {1, 1, 1});
+  Scratch activations_;
+  size_t activation_bytes_ = 0;
+  const std::byte* inputs_ = nullptr;
+  std::vector<Prepared> prepared_;
+  std::vector<Plan> plans_;
+  std::vector<std::pair<size_t, Bound>> profiled_;  // by the index of their record
+};
+
+}  // namespace inferlab::engine

@@ -1,0 +1,39 @@
+#include "kernels/check/emulated.h"
+
+#include "kernels/cpu/kernel_table.h"
+#include "kernels/simd/dots.h"
+
+namespace inferlab::kernels {
+namespace {
+
+struct Emulated : simd::Portable<16> {
+  static constexpr Isa kIsa = Isa::avx512bf16;
+  static constexpr size_t kFloatTokens = 8;
+  static constexpr size_t kIntTokens = 6;
+
+  template <int Bits, int Zero, size_t Group>
+  using Dot = simd::WordDot<Emulated, false>;
+
+  template <size_t Word>
+  static Int quad_dot(Int sum, Int codes, const int8_t* activations) {
+    for (size_t i = 0; i < 4 * kLanes; ++i) sum[i / 4] += Bytes(codes)[i] * activations[4 * Word + i % 4];
+    return sum;
+  }
+
+  static Bytes look_up_128(const std::array<uint8_t, 128>& table, Bytes indices) {
+    for (size_t i = 0; i < sizeof indices; ++i) indices[i] = table[indices[i] % 128];
+    return indices;
+  }
+
+  static Float bf16_dot(Float sum, Int a, Int b) {
+    return sum + Float(a & ~0xffff) * Float(b & ~0xffff) + Float(a << 16) * Float(b << 16);
+  }
+};
+
+constexpr cpu::KernelTable<Emulated> kTable;
+
+}  // namespace
+
+std::span<const Kernel> emulated_avx512_kernels() { return kTable.kernels(); }
+
+}  // namespace inferlab::kernels

@@ -1,0 +1,107 @@
+#include "kernels/cpu/blas.h"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <stdexcept>
+#include <string>
+
+#include "kernels/cpu/scalar/matmul.h"
+
+#if defined(INFERLAB_OPENBLAS)
+#include <cblas.h>
+
+namespace inferlab::kernels {
+namespace {
+
+// Loaded on demand, because it starts threads, which would disturb every other measurement.
+class OpenBlas {
+  void* library_ = open();
+
+  static void* open() {
+    // NOLINTBEGIN(concurrency-mt-unsafe): no other thread reads the environment
+    setenv("OPENBLAS_NUM_THREADS", "1", 1);
+    // On a CPU newer than itself it would fall back to SSE3.
+    const Features host = host_features();
+    if (host.host_has(Isa::avx2))
+      setenv("OPENBLAS_CORETYPE", host.host_has(Isa::avx512) ? "SkylakeX" : "Haswell", 0);
+    void* library = dlopen(INFERLAB_OPENBLAS, RTLD_NOW);
+    if (library == nullptr) throw std::runtime_error(std::string("cannot load OpenBLAS: ") + dlerror());
+    // NOLINTEND(concurrency-mt-unsafe)
+    return library;
+  }
+
+ public:
+#define FUNCTION(name) decltype(&::name) name = reinterpret_cast<decltype(&::name)>(dlsym(library_, #name))
+  FUNCTION(cblas_sgemm);
+  FUNCTION(cblas_sgemv);
+  FUNCTION(openblas_get_corename);
+#undef FUNCTION
+};
+
+const OpenBlas& open_blas() {
+  static const OpenBlas library;
+  return library;
+}
+
+constexpr size_t kRowStep = 128;
+
+// One token's rows stay in the L1 or L2 cache. For more, each call copies the activations, so calls are
+// large.
+size_t rows_at_once(size_t tokens) { return tokens == 1 ? 8 : kRowStep; }
+size_t scratch_bytes(size_t tokens, size_t cols) { return rows_at_once(tokens) * cols * sizeof(float); }
+
+void multiply(const MatmulArgs& args) {
+  const Matrix& weights = args.weights;
+  const auto* x = reinterpret_cast<const float*>(args.activations);
+  const auto tokens = static_cast<int>(args.out.count);
+  const auto cols = static_cast<int>(weights.cols);
+  const float kept = args.accumulate ? 1 : 0;
+  for (size_t r = 0; r < args.out.width; r += rows_at_once(tokens)) {
+    const auto rows = static_cast<int>(std::min(rows_at_once(tokens), args.out.width - r));
+    const auto* floats = reinterpret_cast<const float*>(weights.row(args.first_row + r));
+    if (weights.format->name != F32::kName) {
+      auto* decoded = reinterpret_cast<float*>(args.scratch);
+      weights.format->decode(weights.row(args.first_row + r), {decoded, rows * weights.cols});
+      floats = decoded;
+    }
+    float* out = args.out.data + r;
+    if (tokens == 1) {
+      // OpenBLAS would multiply what is there by 0, which leaves a NaN.
+      if (!args.accumulate) std::fill_n(out, rows, 0.0F);
+      open_blas().cblas_sgemv(CblasRowMajor, CblasNoTrans, rows, cols, weights.scale, floats, cols, x, 1, 1,
+                              out, 1);
+    } else {
+      open_blas().cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, tokens, rows, cols, weights.scale, x,
+                              cols, floats, cols, kept, out, static_cast<int>(args.out.stride));
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Kernel> blas_kernels() {
+  constexpr Matmul kEntry{
+      kRowStep,      nullptr, scalar::activation_bytes, scalar::prepare<Activations::f32, 1>,
+      scratch_bytes, multiply};
+  std::vector<Kernel> kernels;
+  for (const Format& format : formats()) {
+    kernels.push_back({.family = "blas",
+                       .type = format.name,
+                       .isa = Isa::scalar,
+                       .entry = kEntry,
+                       .library = kBlasLibrary});
+  }
+  return kernels;
+}
+
+std::string_view load_blas() { return open_blas().openblas_get_corename(); }
+
+}  // namespace inferlab::kernels
+
+#else
+
+std::vector<inferlab::kernels::Kernel> inferlab::kernels::blas_kernels() { return {}; }
+std::string_view inferlab::kernels::load_blas() { throw std::runtime_error("this build has no OpenBLAS"); }
+
+#endif
