@@ -94,7 +94,11 @@ RC_GTEST_PROP(Formats, HoldLargeValuesOrOverflowAndLetTinyOnesVanish, (uint64_t 
   const std::vector<float> importance(weighed ? x.size() : 0, 1.0F);
   for (const Format& format : formats()) {
     const double error = relative_error(format, x, importance);
-    RC_ASSERT(exponent < 0 ? error < 1.05 : !std::isfinite(error) || error <= 1.25 * error_limit(format));
+    if (exponent < 0) {
+      RC_ASSERT(error < 1.05);
+    } else if (std::isfinite(error)) {
+      RC_ASSERT(error <= 1.25 * error_limit(format));
+    }
   }
 }
 
