@@ -88,17 +88,15 @@ TEST(Formats, KeepZerosConstantsAndOutliers) {
 }
 
 // Conversion refuses a tensor that decodes to something not finite, so no format may clip in silence.
-RC_GTEST_PROP(Formats, HoldLargeValuesOrOverflowAndLetTinyOnesVanish, (uint64_t seed, bool weighed)) {
-  const int exponent = *rc::gen::resize(100, rc::gen::inRange(-149, 127));
+RC_GTEST_PROP(Formats, HoldLargeValuesOrOverflowAndKeepTinyOnesTiny, (uint64_t seed, bool weighed)) {
+  const int exponent = *rc::gen::resize(100, rc::gen::inRange(-149, 124));  // SFP's scale ends at 2^126
   const std::vector<float> x = Random(seed).normals(1024, std::ldexp(1.0F, exponent));
   const std::vector<float> importance(weighed ? x.size() : 0, 1.0F);
   for (const Format& format : formats()) {
     const double error = relative_error(format, x, importance);
-    if (exponent < 0) {
-      RC_ASSERT(error < 1.05);
-    } else if (std::isfinite(error)) {
-      RC_ASSERT(error <= 1.25 * error_limit(format));
-    }
+    if (exponent > 0 && !std::isfinite(error)) continue;
+    // Below 2^-15 a block's d may underflow, and then each value becomes zero or the lowest of its group.
+    RC_ASSERT(error <= 1.25 * error_limit(format) + std::min(std::ldexp(1.0, -15 - exponent), 4.0));
   }
 }
 
