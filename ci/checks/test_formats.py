@@ -7,17 +7,21 @@ import subprocess
 from pathlib import Path
 
 import gguf
-import huggingface_hub
 import numpy as np
 import pytest
-import safetensors
-from support import run
+import torch
+import transformers
+from support import PROSE, run
 
 # To llama-quantize the names of the other formats mean a mix with a longer name, or nothing.
 SHARED_NAMES = ["q8_0", "q5_0", "q5_1", "q4_0", "q4_1", "q2_k", "q6_k", "iq4_nl", "iq4_xs"]
 QUANTISED = [*SHARED_NAMES, "q3_k", "q4_k", "q5_k", "mxfp4"]
 MIXES = [*SHARED_NAMES, "f16", "bf16", "mxfp4_moe", "q3_k_l", *(f"q{n}_k_{s}" for n in "345" for s in "sm")]
 SHAPE = (256, 1536)
+REAL_MODELS = {
+    "gpt2": ("openai-community/gpt2", (0, 6, 11)),
+    "smollm2": ("HuggingFaceTB/SmolLM2-135M-Instruct", (0, 15, 29)),
+}
 
 
 def gguf_type(kind):
@@ -56,49 +60,45 @@ def their_blocks(kind, values, importance):
     return out[:size]
 
 
-def real_matrices(model, names, transposed):
-    path = huggingface_hub.hf_hub_download(model, "model.safetensors")
-    with safetensors.safe_open(path, "pt") as file:
-        for name in names:
-            matrix = file.get_tensor(name).float().numpy()
-            matrix = matrix.T if transposed else matrix
-            yield matrix[:: len(matrix) // 96, : matrix.shape[1] // 256 * 256]
+def real_matrices(name, layers):
+    """About 96 rows of each projection of some layers, and the mean square of its inputs on prose."""
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    found = []
+
+    def record(module, inputs):
+        matrix = module.weight if isinstance(module, torch.nn.Linear) else module.weight.T
+        cols = matrix.shape[1] // 256 * 256
+        found.append((matrix[:: len(matrix) // 96, :cols], inputs[0][0, :, :cols].square().mean(0)))
+
+    for path, module in model.named_modules():
+        if any(f".{n}." in path for n in layers) and getattr(module, "weight", torch.empty(0)).ndim == 2:
+            module.register_forward_pre_hook(record)
+    with torch.no_grad():
+        model(**transformers.AutoTokenizer.from_pretrained(name)(PROSE, return_tensors="pt"))
+    return [(matrix.detach(), importance) for matrix, importance in found]
 
 
 @functools.cache
 def matrices(source):
-    random = np.random.default_rng(1)
-    parts = {
-        "normal": lambda: [0.02 * random.standard_normal(SHAPE)],
-        "heavy-tailed": lambda: [0.02 * random.standard_t(3, SHAPE)],
-        "offset": lambda: [0.02 * (random.standard_normal(SHAPE) + shift) for shift in (-20, -2, 2, 20)],
-        "gpt2": lambda: real_matrices(
-            "openai-community/gpt2",
-            [
-                f"h.{n}.{p}.weight"
-                for n in (0, 6, 11)
-                for p in ("attn.c_attn", "attn.c_proj", "mlp.c_fc", "mlp.c_proj")
-            ],
-            transposed=True,
-        ),
-        "smollm2": lambda: real_matrices(
-            "HuggingFaceTB/SmolLM2-135M-Instruct",
-            [
-                f"model.layers.{n}.{p}_proj.weight"
-                for n in (0, 15, 29)
-                for p in ("self_attn.q", "self_attn.v", "mlp.up", "mlp.down")
-            ],
-            transposed=False,
-        ),
-    }[source]()
-    return [np.ascontiguousarray(part, np.float32) for part in parts]
+    """Pairs of a matrix and the importance of its columns."""
+    if source in REAL_MODELS:
+        pairs = real_matrices(*REAL_MODELS[source])
+    else:
+        random = np.random.default_rng(1)
+        values = random.standard_t(3, SHAPE) if source == "heavy-tailed" else random.standard_normal(SHAPE)
+        pairs = [
+            (0.02 * (values + shift), random.lognormal(0, spread, SHAPE[1]))
+            for shift in ((-20, -2, 2, 20) if source == "offset" else (0,))
+            for spread in (0.5, 2)
+        ]
+    return [[np.ascontiguousarray(array, np.float32) for array in pair] for pair in pairs]
 
 
 @pytest.mark.parametrize("kind", ["f16", "bf16", *QUANTISED])
 def test_we_decode_bit_for_bit(kind):
     size = gguf.GGML_QUANT_SIZES[gguf_type(kind)][1]
     noise = np.random.default_rng(2).integers(0, 256, size * (2**20 // size), np.uint8)
-    for blocks in (noise, their_blocks(kind, matrices("heavy-tailed")[0], None)):
+    for blocks in (noise, their_blocks(kind, matrices("heavy-tailed")[0][0], None)):
         with np.errstate(all="ignore"):
             want = gguf.quants.dequantize(blocks, gguf_type(kind))
         got = np.frombuffer(through("decode", kind, blocks), np.float32)
@@ -109,30 +109,26 @@ def test_we_decode_bit_for_bit(kind):
 
 @pytest.mark.parametrize("kind", ["f16", "bf16"])
 def test_we_round_floats_to_the_same_bits(kind):
-    values = matrices("heavy-tailed")[0]
+    values = matrices("heavy-tailed")[0][0]
     assert np.array_equal(our_blocks(kind, values, None), their_blocks(kind, values, None))
 
 
-def error_ratios(kind, source, spread):
-    """Our RMS error over ggml's, for each matrix. Importance is log-normal; a spread of 0 means none."""
-    random = np.random.default_rng(3)
-    for values in matrices(source):
-        weights = random.lognormal(0, spread, values.shape[1]).astype(np.float32)
-        errors = []
-        for encode in (our_blocks, their_blocks):
-            decoded = gguf.quants.dequantize(
-                encode(kind, values, weights if spread else None), gguf_type(kind)
-            )
-            errors.append(np.sum(weights * (decoded.reshape(values.shape) - values) ** 2, dtype=np.float64))
-        yield (errors[0] / errors[1]) ** 0.5
+def error_ratio(kind, values, importance):
+    """Our RMS error over ggml's, weighted by the importance if there is one."""
+    errors = []
+    for encode in (our_blocks, their_blocks):
+        decoded = gguf.quants.dequantize(encode(kind, values, importance), gguf_type(kind))
+        squares = (decoded.reshape(values.shape) - values) ** 2
+        errors.append(np.sum(squares if importance is None else importance * squares, dtype=np.float64))
+    return (errors[0] / errors[1]) ** 0.5
 
 
-@pytest.mark.parametrize("spread", [0, 0.5, 2], ids=["plain", "mild-importance", "sharp-importance"])
-@pytest.mark.parametrize("source", ["normal", "heavy-tailed", "offset", "gpt2", "smollm2"])
+@pytest.mark.parametrize("weighed", [False, True], ids=["plain", "importance"])
+@pytest.mark.parametrize("source", ["normal", "heavy-tailed", "offset", *REAL_MODELS])
 @pytest.mark.parametrize("kind", QUANTISED)
-def test_we_encode_at_least_as_well(kind, source, spread):
-    ratios = list(error_ratios(kind, source, spread))
-    print(f"our error over ggml's: mean {np.mean(ratios):.3f}, worst {np.max(ratios):.3f}")
+def test_we_encode_at_least_as_well(kind, source, weighed):
+    ratios = [error_ratio(kind, values, weights if weighed else None) for values, weights in matrices(source)]
+    print(f"our error over ggml's: mean {np.mean(ratios):.3f}, worst {np.max(ratios):.3f} of {len(ratios)}")
     assert np.max(ratios) < 1.02
 
 

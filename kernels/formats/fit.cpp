@@ -39,14 +39,15 @@ Even levels_of(int bits, int zero) {
   return {static_cast<float>(-zero), static_cast<float>((1 << bits) - 1 - zero)};
 }
 
-// Where to try landing a group's extreme value: around the lowest level, which has the largest magnitude.
+// Where to try landing a group's extreme value: around the level of the largest magnitude.
 template <size_t N>
 Lanes<N> reaches(Even rounding) {
-  const float inside = 0.75F - rounding.low / 14;
+  const float far = std::abs(rounding.farthest());
+  const float inside = 0.75F + far / 14;
   const float step = (inside + 0.9F) / (N - 1);
   Lanes<N> reach;
   for (int t = 0; t < static_cast<int>(N); ++t)
-    reach[t] = rounding.low + inside - step * static_cast<float>(t);
+    reach[t] = std::copysign(far - inside + step * static_cast<float>(t), rounding.farthest());
   return reach;
 }
 
@@ -151,18 +152,15 @@ void fit_large_block(const Target& target, auto rounding, uint8_t* codes, uint8_
     own_min[g] = grid.min;
   }
   const Even multiples = levels_of(coding.scale_bits, coding.scale_zero);
-  if (coding.mins) {
-    d = to_half(range_of(own_scale).high / multiples.high);
-    dmin = to_half(range_of(own_min).high / multiples.high);
-  } else if (target.importance == nullptr) {
-    d = to_half(range_of(own_scale).extreme() / multiples.low);
-  } else {
-    // The scales are to d what the values are to a scale.
+  // The scales are to d, and the mins to dmin, what the values are to a scale.
+  const auto factor_of = [&](const Lanes<kGroups>& own) {
+    if (target.importance == nullptr) return range_of(own).extreme() / multiples.farthest();
     Lanes<kGroups> totals;
     for (size_t g = 0; g < kGroups; ++g) totals[g] = std::reduce(group(g).weights, group(g).weights + Size);
-    d = to_half(
-        fit_scale(Group<kGroups>{own_scale, totals.data()}, multiples, reaches<kTries>(multiples)).scale);
-  }
+    return fit_scale(Group<kGroups>{own, totals.data()}, multiples, reaches<kTries>(multiples)).scale;
+  };
+  d = to_half(factor_of(own_scale));
+  if (coding.mins) dmin = to_half(factor_of(own_min));
   const Grid unit{to_float(d), to_float(dmin)};
   for (size_t g = 0; g < kGroups; ++g) {
     const Grid own{own_scale[g], own_min[g]};

@@ -21,10 +21,18 @@ inline float clamp(float x, float low, float high) {
   return above < high ? above : high;
 }
 
+struct Range {
+  float low, high;
+
+  // The end of larger magnitude, with its sign.
+  [[nodiscard]] float extreme() const { return high > -low ? high : low; }
+};
+
 // The two ways to round: to whole numbers from low to high, and to the levels of a table.
 struct Even {
   float low, high;
 
+  [[nodiscard]] float farthest() const { return Range{low, high}.extreme(); }  // from zero
   // Floats in [2^23, 2^24) are 1 apart, so the addition does the rounding.
   [[nodiscard]] float level(float x) const { return clamp(x, low, high) + 0x1.8p23F - 0x1.8p23F; }
   [[nodiscard]] uint8_t code(float x) const {
@@ -80,13 +88,6 @@ struct Group {
 struct Grid {
   float scale = 0;
   float min = 0;
-};
-
-struct Range {
-  float low, high;
-
-  // The end of larger magnitude, with its sign.
-  [[nodiscard]] float extreme() const { return high > -low ? high : low; }
 };
 
 // The size is a multiple of 4.
