@@ -13,12 +13,26 @@ constexpr size_t kSmallBlock = 32;   // with no scales
 constexpr size_t kLargeBlock = 256;  // with a scale for each group
 constexpr size_t kTries = 16;
 
+// A stand-in for importance: large weights tend to meet large activations. Each value counts by its square
+// plus the mean square. Weighed evenly, GPT-2's output matrix leaves a far larger KL divergence.
+template <size_t Size>
+Lanes<Size> weights_by_size(std::span<const float, Size> x) {
+  const float inverse = inverse_or_zero(range_of(x).extreme());
+  Lanes<Size> weights;
+  for (size_t i = 0; i < Size; ++i) weights[i] = (x[i] * inverse) * (x[i] * inverse);
+  const float mean = clamp(std::reduce(weights.begin(), weights.end()) / Size, 1.0F / Size, 1);
+  for (float& weight : weights) weight += mean;
+  return weights;
+}
+
 // Importance as a part of its largest, with a floor: a column that the calibration text never used still
 // counts for something, and a block of such columns is weighed evenly.
 template <size_t Size>
 Lanes<Size> weights_of(const Target& target) {
   Lanes<Size> weights;
   if (target.importance == nullptr) {
+    // A grid with a min already reaches both ends of its values.
+    if (!target.coding.mins) return weights_by_size(target.values.first<Size>());
     weights.fill(1);
     return weights;
   }
@@ -63,7 +77,7 @@ Grid fit_group(const Target& /*target*/, const auto& group, Tabled rounding) {
 
 Grid fit_group(const Target& target, const auto& group, Even rounding) {
   if (!target.coding.mins) {
-    // So few levels round in few ways, and equal weights single out none of them.
+    // So few levels round in few ways, and mild weights single out none of them.
     if (target.coding.bits <= 3 && target.importance == nullptr) {
       return fit_scale(group, rounding, reaches<kTries / 2>(rounding));
     }
@@ -152,11 +166,10 @@ void fit_large_block(const Target& target, auto rounding, uint8_t* codes, uint8_
     own_min[g] = grid.min;
   }
   const Even multiples = levels_of(coding.scale_bits, coding.scale_zero);
+  Lanes<kGroups> totals;
+  for (size_t g = 0; g < kGroups; ++g) totals[g] = std::reduce(group(g).weights, group(g).weights + Size);
   // The scales are to d, and the mins to dmin, what the values are to a scale.
   const auto factor_of = [&](const Lanes<kGroups>& own) {
-    if (target.importance == nullptr) return range_of(own).extreme() / multiples.farthest();
-    Lanes<kGroups> totals;
-    for (size_t g = 0; g < kGroups; ++g) totals[g] = std::reduce(group(g).weights, group(g).weights + Size);
     return fit_scale(Group<kGroups>{own, totals.data()}, multiples, reaches<kTries>(multiples)).scale;
   };
   d = to_half(factor_of(own_scale));

@@ -38,7 +38,7 @@ struct Target {
   Coding coding;
   const Levels* table;            // null for evenly spaced levels
   std::span<const float> values;  // of one block: 256 where it has scales, otherwise 32
-  const float* importance;        // of each value's squared error; null for equal weights
+  const float* importance;        // of each value's squared error; null when unknown
 };
 
 // Both write the members of Fields. A Power goes with a table, one group, and no scales or mins.
