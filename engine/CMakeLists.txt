@@ -25,6 +25,6 @@ find_program(QEMU qemu-x86_64)
 if(BUILD_TESTING AND QEMU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND NOT CMAKE_CXX_FLAGS MATCHES "sanitize|march")
   add_test(NAME SandyBridge.kernels COMMAND ${QEMU} -cpu SandyBridge $<TARGET_FILE:kernels-test>)
   add_test(NAME SandyBridge.engine
-    COMMAND ${QEMU} -cpu SandyBridge $<TARGET_FILE:engine-test> --gtest_filter=*Allocates*:*Rewinds:Convert.Reads*)
+    COMMAND ${QEMU} -cpu SandyBridge $<TARGET_FILE:engine-test> --gtest_filter=*Allocates*:*Rewinds:HuggingFace.Reads*)
   set_tests_properties(SandyBridge.kernels SandyBridge.engine PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1 max_success=3")
 endif()

@@ -6,46 +6,25 @@ from pathlib import Path
 
 import huggingface_hub
 import pytest
-import torch
-import transformers
 from support import run
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+def download(name):
+    return Path(
+        huggingface_hub.snapshot_download(
+            name, allow_patterns=["*.json", "*.safetensors"], ignore_patterns="onnx/*"
+        )
+    )
 
 
 @pytest.fixture(scope="package")
 def smollm():
-    return Path(huggingface_hub.snapshot_download(MODEL, allow_patterns=["*.json", "*.safetensors"]))
+    return download("HuggingFaceTB/SmolLM2-135M-Instruct")
 
 
 @pytest.fixture(scope="package")
-def wide(smollm, tmp_path_factory):
-    """A small random Llama 3, in shards: widths for K-quants, scaled RoPE, its own output matrix."""
-    folder = tmp_path_factory.mktemp("wide")
-    torch.manual_seed(1)
-    rope = {
-        "rope_type": "llama3",
-        "rope_theta": 5e5,
-        "factor": 8.0,
-        "low_freq_factor": 1.0,
-        "high_freq_factor": 4.0,
-        "original_max_position_embeddings": 128,
-    }
-    config = transformers.LlamaConfig(
-        vocab_size=49152,
-        hidden_size=256,
-        intermediate_size=768,
-        num_hidden_layers=4,
-        num_attention_heads=8,
-        num_key_value_heads=2,
-        head_dim=64,
-        rope_parameters=rope,
-        initializer_range=0.05,
-    )
-    transformers.LlamaForCausalLM(config).save_pretrained(folder, max_shard_size="60MB")
-    for name in ["tokenizer.json", "tokenizer_config.json"]:
-        shutil.copy(smollm / name, folder)
-    return folder
+def gpt2():
+    return download("openai-community/gpt2")
 
 
 @pytest.fixture(scope="package")

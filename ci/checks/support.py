@@ -26,13 +26,20 @@ def our_logits(model, text, tokens, folder, *flags):
     return np.fromfile(out, np.float32).reshape(tokens, -1)
 
 
+def relative_error(got, want):
+    return np.linalg.norm(got - want) / np.linalg.norm(want)
+
+
 def their_tokens(folder, text):
     # Not AutoTokenizer: transformers 5 builds its own pipeline, and drops this file's splitting of digits.
     return tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).encode(text).ids
 
 
 def their_logits(folder, text):
-    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    # The other implementations of attention leave out Gemma 2's soft cap.
+    model = transformers.AutoModelForCausalLM.from_pretrained(
+        folder, dtype=torch.float32, attn_implementation="eager"
+    )
     ids = torch.tensor([their_tokens(folder, text)])
     with torch.no_grad():
         return model(ids).logits[0].numpy()

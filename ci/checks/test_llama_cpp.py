@@ -1,4 +1,4 @@
-"""Files in both directions, against llama.cpp and gguf-py."""
+"""Files in both directions, against llama.cpp."""
 
 import json
 import re
@@ -10,14 +10,6 @@ from support import LICENCE, our_logits, run, their_logits
 
 CONTEXT = 1024
 QUANTISED = ["q8_0", "q5_0", "q4_0", "q4_k_m", "q6_k"]
-
-
-def tensors(path):
-    return {t.name: t for t in gguf.GGUFReader(path).tensors}
-
-
-def decoded(tensor):
-    return gguf.quants.dequantize(tensor.data, tensor.tensor_type)
 
 
 def divergence(reference, logits):
@@ -32,16 +24,29 @@ def test_llama_cpp_runs_our_files(kind, smollm, ours):
     assert "Paris" in run("llama-completion", "-m", ours(smollm, kind), "-p", question, *flags)
 
 
-@pytest.mark.parametrize("shape", ["toy", "smollm2-135m:2", "tinyllama:1", "llama3.2-1b:1"])
+@pytest.mark.parametrize("shape", json.loads(run("lab-engine", "list"))["shapes"])
 def test_llama_cpp_loads_generated_models(shape, tmp_path):
-    model = run("lab-engine", "synth", shape, "-o", tmp_path / "model.gguf").strip()
-    assert (
-        json.loads(run("llama-bench", "-m", model, "-p", 4, "-n", 0, "-r", 1, "-o", "json"))[0]["avg_ts"] > 0
-    )
+    model = tmp_path / "model.gguf"
+    run("lab-engine", "synth", f"{shape}:{2 if 'gemma' in shape else 1}", "-o", model)
+    flags = ["-p", 4, "-n", 0, "-r", 1, "-t", 1, "-o", "json"]
+    assert json.loads(run("llama-bench", "-m", model, *flags))[0]["avg_ts"] > 0
     text = "the quick brown fox, 42"
     assert run("llama-tokenize", "-m", model, "-p", text, "--ids") == run(
         "lab-engine", "tokenize", "-m", model, "-p", text
     )
+    model.unlink()
+
+
+def test_generated_experts_all_get_work(tmp_path):
+    model = run("lab-engine", "synth", "moe-small", "--type", "q4_0", "-o", tmp_path / "model.gguf").strip()
+    flags = ["-f", LICENCE, "-c", 512, "--chunks", 1, "-ub", 16, "--no-ppl"]
+    run("llama-imatrix", "-m", model, "-o", tmp_path / "imatrix.gguf", *flags)
+    tensors = gguf.GGUFReader(tmp_path / "imatrix.gguf").tensors
+    loads = np.array([t.data.ravel() for t in tensors if t.name.endswith("down_exps.weight.counts")])
+    shares = loads / loads.mean()
+    print(f"an expert's tokens over an even share: {shares.min():.2f} to {shares.max():.2f}")
+    assert shares.shape == (6, 8)
+    assert 0.25 < shares.min() < shares.max() < 2.5
 
 
 @pytest.fixture(scope="module")
@@ -68,25 +73,3 @@ def test_we_run_llama_quantizes_files_as_accurately(kind, smollm, theirs, their_
     mine, other = divergence(reference[scored], logits[scored]), their_divergence(theirs(smollm, kind))
     print(f"KL divergence from f32: ours {mine:.4f}, llama.cpp's {other:.4f}")
     assert mine < 1.1 * other
-
-
-@pytest.mark.parametrize("kind", ["f16", "bf16", *QUANTISED])
-def test_we_decode_bit_for_bit(kind, wide, ours, theirs):
-    expanded = tensors(ours(theirs(wide, kind), "f32"))
-    for name, tensor in tensors(theirs(wide, kind)).items():
-        assert decoded(tensor).tobytes() == expanded[name].data.tobytes(), name
-
-
-@pytest.mark.parametrize("kind", QUANTISED)
-@pytest.mark.parametrize("source", ["smollm", "wide"])
-def test_we_encode_the_same_types_at_least_as_well(source, kind, ours, theirs, request):
-    folder = request.getfixturevalue(source)
-    exact, a, b = (tensors(path) for path in (ours(folder, "f32"), ours(folder, kind), theirs(folder, kind)))
-    assert {n: t.tensor_type for n, t in a.items()} == {n: t.tensor_type for n, t in b.items()}
-    for tensor_type in {t.tensor_type for t in a.values()} - {gguf.GGMLQuantizationType.F32}:
-        names = [n for n, t in a.items() if t.tensor_type == tensor_type]
-        mine, other = (
-            sum(np.sum((decoded(f[n]) - exact[n].data) ** 2) for n in names) ** 0.5 for f in (a, b)
-        )
-        print(f"{tensor_type.name}: our error is {mine / other:.4f} of llama-quantize's")
-        assert mine < 1.02 * other

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from support import LICENCE, PROSE, our_logits, run, their_logits, their_tokens
+from support import LICENCE, PROSE, our_logits, relative_error, run, their_logits, their_tokens
 
 TEXTS = [
     "def f(x):\n\treturn  x**2 # 12345.678e-9\r\n\n\n    pass",
@@ -14,18 +14,20 @@ TEXTS = [
 ]
 
 
-@pytest.mark.parametrize("isa", ["scalar", "avx2"])
-@pytest.mark.parametrize("source", ["smollm", "wide"])
-def test_f32_logits_match(source, isa, ours, request, tmp_path):
+@pytest.mark.parametrize(
+    ("isa", "cache", "bound"), [("scalar", "f32", 2e-5), ("auto", "f32", 2e-5), ("auto", "f16", 2e-3)]
+)
+@pytest.mark.parametrize("source", ["smollm", "gpt2"])
+def test_f32_logits_match(source, isa, cache, bound, ours, request, tmp_path):
     folder = request.getfixturevalue(source)
-    want = their_logits(folder, PROSE)
-    got = our_logits(ours(folder, "f32"), PROSE, len(want), tmp_path, "--isa", isa)
-    error = np.linalg.norm(got - want) / np.linalg.norm(want)
+    text = PROSE[:600] if isa == "scalar" else PROSE
+    want = their_logits(folder, text)
+    got = our_logits(ours(folder, "f32"), text, len(want), tmp_path, "--isa", isa, "--cache-type-k", cache)
+    error = relative_error(got, want)
     agreement = np.mean(got.argmax(1) == want.argmax(1))
     largest = np.abs(got - want).max()
     print(f"{len(want)} tokens: relative error {error:.1e}, largest {largest:.3f}, top-1 {agreement:.4f}")
-    # Our KV cache is f16, whose rounding error is 5e-4.
-    assert error < 2e-3
+    assert error < bound
     assert agreement > 0.99
 
 

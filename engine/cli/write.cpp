@@ -39,25 +39,13 @@ void produce(const WriteOptions& options, const std::function<std::string()>& re
              options.cache.empty() ? options.output : cached_file(options.cache, recipe(), write).string());
 }
 
-std::string source_hash(const Source& source) {
-  std::string parts;
-  source.metadata.write_pairs(parts);
-  for (const auto& [name, tensor] : source.tensors) {
-    parts += fmt::format("{} {} {}", name, tensor.format->name, content_hash({tensor.data, tensor.bytes()}));
-  }
-  return content_hash(std::as_bytes(std::span(parts)));
-}
-
 }  // namespace
 
 void convert(const WriteOptions& options) {
   const Mix& mix = find_mix(options.type);
   const Source source = read_source(options.input);
   produce(
-      options,
-      [&] {
-        return fmt::format("convert {} {} {}", source_hash(source), source.split_rope_halves, mix.name);
-      },
+      options, [&] { return fmt::format("convert {} {}", fingerprint(source), mix.name); },
       [&](const Path& path) { engine::convert(source, mix, path, options.threads); });
 }
 

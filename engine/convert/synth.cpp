@@ -1,26 +1,17 @@
 #include "engine/convert/synth.h"
 
 #include <array>
-#include <charconv>
+#include <cmath>
 
+#include "engine/error.h"
 #include "engine/files/gguf.h"
-#include "engine/names.h"
 #include "engine/text/vocabulary.h"
 #include "kernels/formats/random.h"
 
 namespace inferlab::engine {
 namespace {
 
-// Layers, width, FFN width, heads, KV heads, head size, vocabulary, context, RoPE base, epsilon, tied output.
-constexpr std::array kShapes{
-    NamedShape{"toy",
-               {2, 256, 512, 4, 2, 64, 1024, 4096, 1e4F, 1e-5F, false}},  // for tests; not a real model
-    NamedShape{"smollm2-135m", {30, 576, 1536, 9, 3, 64, 49152, 8192, 1e5F, 1e-5F, true}},
-    NamedShape{"tinyllama", {22, 2048, 5632, 32, 4, 64, 32000, 2048, 1e4F, 1e-5F, false}},
-    NamedShape{"llama3.2-1b", {16, 2048, 8192, 32, 8, 64, 128256, 131072, 5e5F, 1e-5F, true}},
-    NamedShape{"llama3.2-3b", {28, 3072, 8192, 24, 8, 128, 128256, 131072, 5e5F, 1e-5F, true}},
-    NamedShape{"llama3-8b", {32, 4096, 14336, 32, 8, 128, 128256, 8192, 5e5F, 1e-5F, false}},
-};
+constexpr float kDeviation = 0.02F;  // of WeightPool's values
 
 // The 256 bytes, then every string of letters by length, each merged from a shorter one and a letter.
 Vocabulary made_up_vocabulary(size_t size) {
@@ -47,26 +38,54 @@ Vocabulary made_up_vocabulary(size_t size) {
 TensorSource drawn_from(const kernels::WeightPool& pool, std::string name, const kernels::Matrix& shape,
                         uint64_t seed) {
   return {std::move(name), shape,
-          [&pool, seed](size_t first_row, std::span<std::byte> out) { pool.fill(out, seed + first_row); }};
+          [&pool, seed, cols = shape.cols](size_t first_row, std::span<std::byte> out) {
+            pool.fill(out, seed, first_row * cols);
+          }};
+}
+
+TensorSource holding(std::vector<float> values, std::string name, const kernels::Matrix& shape) {
+  return {std::move(name), shape,
+          [shape, values = std::move(values)](size_t first_row, std::span<std::byte> out) {
+            const size_t count = out.size() / shape.row_bytes() * shape.cols;
+            shape.format->encode(std::span(values).subspan(first_row * shape.cols, count), out.data(), {});
+          }};
+}
+
+// Random attention adds much the same average to every token, and where that grows from layer to layer, all
+// tokens go to the same few experts. So its input is turned down until what it adds is smaller than what
+// tells tokens apart: their embedding in the first layer, and one FFN's output after that.
+float attention_volume(const Config& c, size_t layer) {
+  if (c.experts == 0) return 1;
+  const auto gain = [](size_t inputs) { return kDeviation * std::sqrt(static_cast<float>(inputs)); };
+  const float own = layer == 0
+                        ? kDeviation
+                        : 0.5F * gain(c.width) * gain(c.width) * gain(c.ffn_width) /
+                              std::sqrt(static_cast<float>(c.normalise_experts ? c.experts_used : c.experts));
+  return std::min(1.0F, 0.5F * own / (gain(c.width) * gain(c.heads * c.head_size)));
+}
+
+// Scores have a deviation of about 1. A longer row wins more often, as some trained experts do.
+std::vector<float> router_values(const TensorSpec& spec, kernels::Random& random) {
+  std::vector<float> values;
+  for (size_t row = 0; row < spec.rows; ++row) {
+    const float length = 0.8F + 0.4F * random.uniform();
+    std::ranges::copy(random.normals(spec.cols, length / std::sqrt(static_cast<float>(spec.cols))),
+                      std::back_inserter(values));
+  }
+  return values;
+}
+
+std::vector<float> vector_values(const TensorSpec& spec, const Config& config, kernels::Random& random) {
+  const bool is_gain = spec.is_norm() && !spec.bias;
+  const float volume =
+      spec.feeds_cache() && spec.role != Role::key_norm ? attention_volume(config, spec.layer) : 1;
+  std::vector<float> values = random.normals(spec.cols, is_gain ? 0.1F : kDeviation);
+  for (float& value : values)
+    value = (is_gain || spec.role == Role::rope_factors ? value + 1 : value) * volume;
+  return values;
 }
 
 }  // namespace
-
-std::span<const NamedShape> shapes() { return kShapes; }
-
-Config find_shape(std::string_view name) {
-  const size_t colon = name.find(':');
-  Config config = find_named(shapes(), name.substr(0, colon), "shape").config;
-  if (colon == std::string_view::npos) return config;
-  const size_t most = config.layers;
-  const auto [end, error] =
-      std::from_chars(name.data() + colon + 1, name.data() + name.size(), config.layers);
-  if (error != std::errc() || end != name.data() + name.size() || config.layers == 0 ||
-      config.layers > most) {
-    throw Error("\"{}\" should end in a number of layers from 1 to {}", name, most);
-  }
-  return config;
-}
 
 void synthesize_model(const Config& config, const Mix& mix, uint64_t seed,
                       const std::filesystem::path& output) {
@@ -75,16 +94,15 @@ void synthesize_model(const Config& config, const Mix& mix, uint64_t seed,
   std::vector<TensorSource> tensors;
   for (const TensorSpec& spec : tensor_specs(config)) {
     const kernels::Matrix shape{&choose_format(mix, spec, config), spec.rows, spec.cols};
-    if (spec.rows > 1) {
+    if (spec.role == Role::router) {
+      tensors.push_back(holding(router_values(spec, random), spec.name, shape));
+    } else if (spec.rows == 1) {
+      tensors.push_back(holding(vector_values(spec, config, random), spec.name, shape));
+    } else {
       const auto pool = pools.try_emplace(shape.format, *shape.format, seed).first;
       tensors.push_back(drawn_from(pool->second, spec.name, shape, random.next()));
-      continue;
+      tensors.back().parts = spec.parts;
     }
-    std::vector<float> gains = random.normals(spec.cols, 0.1F);
-    for (float& gain : gains) gain += 1;
-    tensors.push_back({spec.name, shape, [shape, gains](size_t /*first_row*/, std::span<std::byte> out) {
-                         shape.format->encode(gains, out.data(), {});
-                       }});
   }
   Metadata metadata;
   write_config(config, metadata);

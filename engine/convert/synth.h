@@ -4,18 +4,9 @@
 #include <filesystem>
 
 #include "engine/convert/mix.h"
+#include "engine/convert/shapes.h"
 
 namespace inferlab::engine {
-
-struct NamedShape {
-  std::string_view name;
-  Config config;
-};
-
-std::span<const NamedShape> shapes();
-
-// "tinyllama", or "tinyllama:4" for its first four layers.
-Config find_shape(std::string_view name);
 
 // The vocabulary is made up too, and llama.cpp loads it.
 void synthesize_model(const Config& config, const Mix& mix, uint64_t seed,

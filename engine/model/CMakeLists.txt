@@ -1,2 +1,2 @@
-target_sources(engine PRIVATE config.cpp context.cpp model.cpp)
-engine_tests(context_test.cpp)
+target_sources(engine PRIVATE config.cpp context.cpp forward.cpp model.cpp rope.cpp tensor_specs.cpp)
+engine_tests(config_test.cpp context_test.cpp)

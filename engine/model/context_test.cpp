@@ -2,12 +2,12 @@
 
 #include <atomic>
 #include <cmath>
-#include <complex>
-#include <numeric>
 
 #include "ci/testing.h"
 #include "engine/convert/synth.h"
+#include "engine/model/plain_model.h"
 #include "engine/text/sampler.h"
+#include "kernels/formats/random.h"
 
 namespace {
 std::atomic<size_t> allocations = 0;
@@ -29,7 +29,6 @@ namespace inferlab::engine {
 namespace {
 
 using testing::HasSubstr;
-using Vector = std::vector<double>;
 
 // Widths that fill no vector or panel.
 constexpr Config kRagged{2, 72, 100, 6, 2, 12, 301, 64, 1e4F, 1e-5F, true};
@@ -50,84 +49,6 @@ double distance(std::span<const float> got, const auto& want) {
   return std::sqrt(error / size);
 }
 
-// The architecture written out once more, token by token in doubles, with none of the engine's kernels.
-class PlainLlama {
- public:
-  explicit PlainLlama(Gguf gguf)
-      : gguf_(std::move(gguf)), c_(read_config(gguf_)), keys_(c_.layers), values_(c_.layers) {}
-
-  Vector next(Token token) {
-    Vector x = row("token_embd", token);
-    for (size_t l = 0; l < c_.layers; ++l) {
-      const std::string block = "blk." + std::to_string(l) + ".";
-      Vector h = normed(x, block + "attn_norm");
-      const size_t position = keys_[l].size();
-      keys_[l].push_back(turned(times(block + "attn_k", h), position));
-      values_[l].push_back(times(block + "attn_v", h));
-      add(x, times(block + "attn_output", attend(l, turned(times(block + "attn_q", h), position))));
-      h = normed(x, block + "ffn_norm");
-      Vector up = times(block + "ffn_up", h);
-      for (size_t i = 0; const double g : times(block + "ffn_gate", h)) up[i++] *= g / (1 + std::exp(-g));
-      add(x, times(block + "ffn_down", up));
-    }
-    return times(c_.tied_output ? "token_embd" : "output", normed(x, "output_norm"));
-  }
-
- private:
-  static void add(Vector& x, const Vector& y) { std::ranges::transform(x, y, x.begin(), std::plus{}); }
-  static double dot(const double* a, const double* b, size_t n) {
-    return std::inner_product(a, a + n, b, 0.0);
-  }
-
-  [[nodiscard]] Vector row(const std::string& name, size_t index) const {
-    const kernels::Matrix& m = gguf_.tensors.at(name + ".weight");
-    std::vector<float> values(m.cols);
-    m.format->decode(m.row(index), values);
-    return {values.begin(), values.end()};
-  }
-  [[nodiscard]] Vector times(const std::string& name, const Vector& x) const {
-    Vector y(gguf_.tensors.at(name + ".weight").rows);
-    for (size_t r = 0; r < y.size(); ++r) y[r] = dot(row(name, r).data(), x.data(), x.size());
-    return y;
-  }
-  [[nodiscard]] Vector normed(Vector x, const std::string& name) const {
-    const double rms =
-        std::sqrt(dot(x.data(), x.data(), x.size()) / static_cast<double>(x.size()) + c_.norm_epsilon);
-    for (size_t i = 0; const double gain : row(name, 0)) x[i++] *= gain / rms;
-    return x;
-  }
-  [[nodiscard]] Vector turned(Vector x, size_t position) const {
-    for (size_t i = 0; i < x.size(); i += 2) {
-      const double exponent = static_cast<double>(i % c_.head_size) / static_cast<double>(c_.head_size);
-      const auto z = std::complex(x[i], x[i + 1]) *
-                     std::polar(1.0, static_cast<double>(position) / std::pow(c_.rope_base, exponent));
-      x[i] = z.real();
-      x[i + 1] = z.imag();
-    }
-    return x;
-  }
-  [[nodiscard]] Vector attend(size_t layer, const Vector& query) const {
-    const size_t n = c_.head_size;
-    Vector out(query.size());
-    for (size_t head = 0; head < c_.heads; ++head) {
-      const size_t at = head / (c_.heads / c_.kv_heads) * n;
-      Vector weights;
-      for (const Vector& key : keys_[layer]) {
-        weights.push_back(std::exp(dot(&query[head * n], &key[at], n) / std::sqrt(n)));
-      }
-      const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
-      for (size_t p = 0; p < weights.size(); ++p) {
-        for (size_t i = 0; i < n; ++i) out[head * n + i] += weights[p] / total * values_[layer][p][at + i];
-      }
-    }
-    return out;
-  }
-
-  Gguf gguf_;
-  Config c_;
-  std::vector<std::vector<Vector>> keys_, values_;
-};
-
 class ContextTest : public testing::Test {
  protected:
   Gguf synthesize(const Config& config, std::string_view type) {
@@ -146,20 +67,6 @@ class ContextTest : public testing::Test {
 
   TempFolder folder_;
 };
-
-TEST_F(ContextTest, MatchesAPlainImplementationAtEveryBatchSize) {
-  for (const Config& config : {kRagged, find_shape("toy")}) {
-    const Gguf gguf = synthesize(config, "f32");
-    PlainLlama plain(gguf);
-    Vector want;
-    for (const Token token : some_tokens(21)) want = plain.next(token);
-    for (const size_t batch : {1, 4, 8, 64}) {
-      // What is left is the rounding of the cache to f16.
-      EXPECT_LT(distance(logits(gguf, {}, batch), want), 5e-4) << batch;
-      EXPECT_LT(distance(logits(gguf, {kernels::Isa::scalar}, batch), want), 5e-4) << batch;
-    }
-  }
-}
 
 TEST_F(ContextTest, EveryTypeStaysCloseToTheScalarReference) {
   for (const Mix& mix : mixes()) {
@@ -196,37 +103,131 @@ TEST_F(ContextTest, GivesEveryWantedRowOfLogitsAndRewinds) {
   EXPECT_EQ(context.position(), 16);
 }
 
-TEST_F(ContextTest, AllocatesNothingPerToken) {
+TEST_F(ContextTest, RefusesBadBatchesAndKeepsItsPlace) {
   const auto backend = make_backend("cpu", {});
-  const Model model(synthesize(find_shape("toy"), "q4_k_m"), *backend);
-  Context context(model, {64});
+  const Model model(synthesize(kRagged, "f32"), *backend);
+  Context context(model, {8, 5, 2, 2});
+  const std::vector<Token> three = some_tokens(3);
+  const auto error = [&](const std::vector<Segment>& batch) {
+    return error_from([&] { context.forward(batch); });
+  };
+  EXPECT_THAT(error({{2, three, 1}}), HasSubstr("no sequence 2"));
+  EXPECT_THAT(error({{1, three, 1}, {1, three, 1}}), HasSubstr("two segments of sequence 1"));
+  EXPECT_THAT(error({{0, three, 1}, {1, three, 1}}), HasSubstr("6 tokens, and should have from 1 to 5"));
+  EXPECT_THAT(error({{0, three, 4}}), HasSubstr("3 tokens and 4 outputs"));
+  EXPECT_THAT(error({{0, three, 3}}), HasSubstr("3 rows of logits do not fit"));
+  EXPECT_THAT(error({}), HasSubstr("0 tokens"));
+  EXPECT_EQ(context.position(0) + context.position(1), 0);
+  context.run(std::array{Segment{1, three, 3}});
+  EXPECT_THAT(error_from([&] { context.logits(2, 2); }), HasSubstr("only 3 outputs"));
+
+  const Model gpt2(synthesize(find_shape("toy-gpt2:1"), "q8_0"), *backend);
+  EXPECT_THAT(error_from([&] { Context(gpt2, {1025}); }), HasSubstr("only 1024 positions"));
+}
+
+// A toy shape's architecture at ragged sizes, with a window and caps that its tokens feel.
+class EachArchitecture : public ContextTest, public testing::WithParamInterface<const char*> {
+ protected:
+  static Config ragged() {
+    Config c = find_shape(GetParam());
+    c.width = kRagged.width;
+    c.ffn_width = kRagged.ffn_width;
+    c.heads = kRagged.heads;
+    c.kv_heads = c.fused_qkv ? kRagged.heads : kRagged.kv_heads;
+    c.head_size = kRagged.head_size;
+    c.vocabulary = kRagged.vocabulary;
+    if (c.architecture.windows) c.window = 7;
+    if (c.score_cap > 0) c.score_cap = 0.02F;
+    if (c.logit_cap > 0) c.logit_cap = 0.5F;
+    return c;
+  }
+
+  static constexpr BackendOptions kExact{
+      .isa_cap = {}, .activations = kernels::Activations::f32, .kv_type = "f32"};
+};
+
+TEST_P(EachArchitecture, MatchesAPlainImplementationAtEveryBatchSize) {
+  const Gguf gguf = synthesize(ragged(), "f32");
+  PlainModel plain(gguf);
+  PlainModel::Vector want;
+  for (const Token token : some_tokens(21)) want = plain.next(token);
+  BackendOptions scalar = kExact;
+  scalar.isa_cap = kernels::Isa::scalar;
+  for (const size_t batch : {1, 4, 8, 64}) {
+    EXPECT_LT(distance(logits(gguf, kExact, batch), want), 1e-5) << batch;
+    EXPECT_LT(distance(logits(gguf, scalar, batch), want), 1e-5) << batch;
+  }
+}
+
+// Seeded batches of any mix of sequences, lengths, outputs and rewinds. Logits come two rows at a time.
+TEST_P(EachArchitecture, KeepsSequencesApartInOneBatch) {
+  constexpr size_t kLength = 24;
+  const auto backend = make_backend("cpu", kExact);
+  const Model model(synthesize(ragged(), "f32"), *backend);
+  const std::vector<Token> tokens = some_tokens(3 * kLength);
+  const auto text = [&](size_t sequence) { return std::span(tokens).subspan(sequence * kLength, kLength); };
+  std::vector<float> alone;
+  for (size_t sequence = 0; sequence < 3; ++sequence) {
+    Context context(model, {kLength, kLength, kLength});
+    std::ranges::copy(context.forward(text(sequence), kLength), std::back_inserter(alone));
+  }
+
+  Context context(model, {kLength, 15, 2, 3});
+  kernels::Random random(1);
+  size_t compared = 0;
+  for (size_t round = 0; round < 30; ++round) {
+    std::vector<Segment> batch;
+    std::vector<float> want;
+    for (size_t i = 0, segments = 1 + random.below(3); i < segments; ++i) {
+      const size_t sequence = (round + i) % 3;
+      const size_t n = 1 + random.below(5);
+      if (context.position(sequence) + n > kLength) context.rewind(random.below(kLength - n), sequence);
+      const size_t end = context.position(sequence) + n;
+      batch.push_back({sequence, text(sequence).first(end).last(n), random.below(n + 1)});
+      std::ranges::copy(
+          std::span(alone).first((sequence * kLength + end) * 301).last(batch.back().outputs * 301),
+          std::back_inserter(want));
+    }
+    context.run(batch);
+    for (size_t first = 0; first * 301 < want.size(); first += 2, ++compared) {
+      const size_t rows = std::min<size_t>(2, want.size() / 301 - first);
+      EXPECT_LT(distance(backend->read(context.logits(first, rows)),
+                         std::span(want).subspan(first * 301, rows * 301)),
+                1e-5);
+    }
+  }
+  EXPECT_GT(compared, 30);
+}
+
+TEST_P(EachArchitecture, AllocatesNothingPerBatch) {
+  const auto backend = make_backend("cpu", {});
+  const Model model(synthesize(find_shape(GetParam()), "q4_k_m"), *backend);
+  Context context(model, {32, 2, 2, 2});
   Sampler sampler({}, model.config.vocabulary);
-  Token token = sampler.sample(context.evaluate(some_tokens(1)));
+  const std::vector<Token> tokens = some_tokens(32);
+  const auto decode = [&] {
+    for (size_t i = 0; i < tokens.size(); i += 2) {
+      const std::array batch{Segment{0, {&tokens[i], 1}, 1}, Segment{1, {&tokens[i + 1], 1}, 1}};
+      sampler.sample(context.forward(batch).last(model.config.vocabulary));
+      sampler.sample(context.forward({&tokens[i], 1}, 1));
+    }
+    for (const size_t sequence : {0, 1}) context.rewind(0, sequence);
+  };
+  decode();  // the back end's scratch memory grows to what the busiest batch needs
   const size_t before = allocations;
   ASSERT_GT(before, 0);
-  while (context.position() < 64) token = sampler.sample(context.forward({&token, 1}, 1));
+  decode();
   EXPECT_EQ(allocations, before);
 }
 
-TEST_F(ContextTest, RefusesModelsThatItWouldGetWrong) {
-  const Gguf good = synthesize(kRagged, "f32");
-  const auto error = [&](const auto& change) {
-    Gguf gguf = good;
-    change(gguf);
-    return error_from([&] { read_config(gguf); });
-  };
-  EXPECT_THAT(error([](Gguf& g) { g.metadata.set_text("general.architecture", "mamba"); }),
-              HasSubstr("mamba"));
-  EXPECT_THAT(error([](Gguf& g) { g.metadata.set_real("llama.rope.scaling.factor", 4); }),
-              HasSubstr("RoPE scaling"));
-  EXPECT_THAT(error([](Gguf& g) { g.metadata.set_count("llama.attention.head_count", 0); }),
-              HasSubstr("head_count is 0"));
-  EXPECT_THAT(error([](Gguf& g) { g.tensors.erase("blk.1.ffn_up.weight"); }),
-              HasSubstr("blk.1.ffn_up.weight is missing"));
-  EXPECT_THAT(error([](Gguf& g) { g.tensors["blk.0.attn_q.bias"] = {}; }),
-              HasSubstr("attn_q.bias is not part"));
-  EXPECT_THAT(error([](Gguf& g) { --g.tensors["blk.0.attn_k.weight"].rows; }), HasSubstr("is 23 by 72"));
-}
+INSTANTIATE_TEST_SUITE_P(Toy, EachArchitecture,
+                         testing::Values("toy", "toy-mixtral", "toy-qwen2", "toy-qwen2moe", "toy-qwen3",
+                                         "toy-qwen3moe", "toy-gemma2", "toy-gemma3", "toy-gpt2"),
+                         [](const auto& shape) {
+                           std::string name = shape.param;
+                           std::ranges::replace(name, '-', '_');
+                           return name;
+                         });
 
 }  // namespace
 }  // namespace inferlab::engine

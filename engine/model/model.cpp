@@ -1,61 +1,52 @@
 #include "engine/model/model.h"
 
-#include <algorithm>
-#include <cmath>
-
 namespace inferlab::engine {
 namespace {
 
 std::vector<float> decoded(const kernels::Matrix& vector) {
   std::vector<float> values(vector.cols);
-  vector.format->decode(vector.data, values);
+  vector.decode_row(0, values);
   return values;
+}
+
+// The forward pass sees three projections, however the file stores them.
+void load_fused(const TensorSpec& spec, const kernels::Matrix& tensor, Model& model) {
+  size_t first = 0;
+  for (const Role role : {Role::query, Role::key, Role::value}) {
+    const size_t rows =
+        (role == Role::query ? model.config.heads : model.config.kv_heads) * model.config.head_size;
+    Model::Module& module = model.layers[spec.layer][role];
+    if (spec.bias) {
+      const std::vector<float> all = decoded(tensor);
+      module.bias = model.backend->buffer_of(std::span(all).subspan(first, rows));
+    } else {
+      module.matrix = model.backend->upload(tensor.slice(first, rows), Backend::Use::multiply, 1);
+    }
+    first += rows;
+  }
 }
 
 }  // namespace
 
-std::vector<float> base_frequencies(const Config& config) {
-  std::vector<float> frequencies(config.head_size / 2);
-  for (size_t i = 0; i < frequencies.size(); ++i) {
-    frequencies[i] =
-        std::pow(config.rope_base, -static_cast<float>(i) / static_cast<float>(frequencies.size()));
-  }
-  return frequencies;
-}
-
 Model::Model(Gguf file, Backend& device)
-    : backend(&device),
-      gguf(std::move(file)),
-      config(read_config(gguf)),
-      rope_frequencies(base_frequencies(config)),
-      layers(config.layers) {
+    : backend(&device), gguf(std::move(file)), config(read_config(gguf)), layers(config.layers) {
   for (const TensorSpec& spec : tensor_specs(config)) {
     const kernels::Matrix& tensor = gguf.tensors.at(spec.name);
-    const auto matrix = [&] { return device.upload(tensor, Backend::Use::multiply, 1); };
-    const auto vector = [&] { return device.buffer_of(decoded(tensor)); };
-    Layer& layer = layers[spec.layer];
-    // clang-format off
-    switch (spec.role) {
-      case Role::embedding:
-        embedding = device.upload(tensor, Backend::Use::look_up, 1);
-        if (config.tied_output) output = matrix();
-        break;
-      case Role::rope_factors:
-        std::ranges::transform(rope_frequencies, decoded(tensor), rope_frequencies.begin(), std::divides{});
-        break;
-      case Role::output_norm:    output_norm = vector(); break;
-      case Role::output:         output = matrix(); break;
-      case Role::attention_norm: layer.attention_norm = vector(); break;
-      case Role::query:          layer.query = matrix(); break;
-      case Role::key:            layer.key = matrix(); break;
-      case Role::value:          layer.value = matrix(); break;
-      case Role::attention_out:  layer.attention_out = matrix(); break;
-      case Role::ffn_norm:       layer.ffn_norm = vector(); break;
-      case Role::gate:           layer.gate = matrix(); break;
-      case Role::up:             layer.up = matrix(); break;
-      case Role::down:           layer.down = matrix(); break;
+    Module& module = (spec.in_layer() ? layers[spec.layer] : ends)[spec.role];
+    if (spec.role == Role::qkv) {
+      load_fused(spec, tensor, *this);
+    } else if (spec.role == Role::rope_factors) {
+      rope_factors = decoded(tensor);
+    } else if (spec.bias || spec.is_norm()) {
+      (spec.bias ? module.bias : module.gain) = device.buffer_of(decoded(tensor));
+    } else {
+      const bool table = spec.role == Role::embedding || spec.role == Role::positions;
+      module.matrix =
+          device.upload(tensor, table ? Backend::Use::look_up : Backend::Use::multiply, spec.parts);
     }
-    // clang-format on
+    if (spec.role == Role::embedding && config.tied_output) {
+      ends[Role::output].matrix = device.upload(tensor, Backend::Use::multiply, 1);
+    }
     gguf.release();  // or the file and the packed weights would both count towards peak memory
   }
 }

@@ -8,9 +8,20 @@ namespace inferlab::engine {
 
 // A model's weights on a back end, which must outlive it.
 struct Model {
-  struct Layer {
-    std::unique_ptr<Buffer> attention_norm, ffn_norm;
-    std::unique_ptr<Weights> query, key, value, attention_out, gate, up, down;
+  // A matrix or a norm. What the model lacks is null.
+  struct Module {
+    std::unique_ptr<Weights> matrix;
+    std::unique_ptr<Buffer> gain, bias;
+
+    [[nodiscard]] Product into(View out) const { return {matrix.get(), out, false, bias.get()}; }
+    [[nodiscard]] Product onto(View out) const { return {matrix.get(), out, true, bias.get()}; }
+  };
+
+  struct Modules {
+    std::array<Module, kRoles> by_role;
+
+    const Module& operator[](Role role) const { return by_role[static_cast<size_t>(role)]; }
+    Module& operator[](Role role) { return by_role[static_cast<size_t>(role)]; }
   };
 
   Model(Gguf file, Backend& device);
@@ -18,13 +29,9 @@ struct Model {
   Backend* backend;
   Gguf gguf;
   Config config;
-  std::vector<float> rope_frequencies;  // radians per position, for each pair in a head
-  std::unique_ptr<Weights> embedding, output;
-  std::unique_ptr<Buffer> output_norm;
-  std::vector<Layer> layers;
+  std::vector<float> rope_factors;
+  Modules ends;  // what lies before and after the layers
+  std::vector<Modules> layers;
 };
-
-// The RoPE frequencies before any factors.
-std::vector<float> base_frequencies(const Config& config);
 
 }  // namespace inferlab::engine

@@ -31,7 +31,7 @@ Costs costs(const Model& model, const TestName& test, size_t batch) {
   double bytes = 0;
   for (const engine::TensorSpec& spec : tensor_specs(c)) {
     if (spec.rows == 1 || (spec.role == Role::embedding && !c.tied_output)) continue;
-    const bool last_layer = spec.layer + 1 == c.layers && spec.role > Role::value;
+    const bool last_layer = spec.layer + 1 == c.layers && spec.in_layer() && !spec.feeds_cache();
     const bool outputs_only = last_layer || spec.role == Role::embedding || spec.role == Role::output;
     const kernels::Matrix& matrix = model.gguf.tensors.at(spec.name);
     const double products =
