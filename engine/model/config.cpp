@@ -14,12 +14,15 @@ struct Size {
   size_t limit;
 };
 
+constexpr size_t kWidest = 1 << 17;
 constexpr size_t kWidestFfn = 1 << 19;
 constexpr size_t kLongestContext = 1 << 30;
 constexpr size_t kMostExperts = 1 << 10;
+// Each is padded to whole panels, so millions of tiny ones would turn a small file into gigabytes.
+constexpr size_t kMostExpertsOfAllLayers = 1 << 15;
 constexpr const char* kFfnWidth = "feed_forward_length";
 constexpr std::array kSizes{Size{"block_count", &Config::layers, 1 << 10},
-                            Size{"embedding_length", &Config::width, 1 << 17},
+                            Size{"embedding_length", &Config::width, kWidest},
                             Size{kFfnWidth, &Config::ffn_width, kWidestFfn},
                             Size{"attention.head_count", &Config::heads, 1 << 10},
                             Size{"attention.head_count_kv", &Config::kv_heads, 1 << 10},
@@ -155,8 +158,16 @@ void validate(const Config& c) {
   check_size(kWindow, c.window, 0, kLongestContext);
   check_size(kWindowPeriod, c.window_period, 0, kLongestContext);
   check_size(kYarnContext, c.rope_scaling.yarn_context, 0, kLongestContext);
-  if (c.heads % c.kv_heads != 0)
+  if (c.layers * c.experts > kMostExpertsOfAllLayers) {
+    throw Error("{} layers of {} experts are more than the limit of {} experts in all", c.layers, c.experts,
+                kMostExpertsOfAllLayers);
+  }
+  if (c.heads * c.head_size > kWidest) {
+    throw Error("{} heads of size {} are wider than the limit of {}", c.heads, c.head_size, kWidest);
+  }
+  if (c.heads % c.kv_heads != 0) {
     throw Error("{} heads cannot be shared among {} KV heads", c.heads, c.kv_heads);
+  }
   if (c.head_size % 2 != 0 && c.architecture.positions != Positions::learned) {
     throw Error("the head size is {}, and RoPE needs an even one", c.head_size);
   }

@@ -105,6 +105,8 @@ TEST(Config, RefusesModelsThatItWouldGetWrong) {
   EXPECT_THAT(with_count("llama.expert_used_count", 9, "toy-mixtral"),
               HasSubstr("is 9, and should be from 1 to 8"));
   EXPECT_THAT(with_count("llama.expert_group_count", 2, "toy-mixtral"), HasSubstr("groups of experts"));
+  EXPECT_THAT(with_count("qwen3moe.block_count", 257, "qwen3-30b-a3b"), HasSubstr("32768 experts in all"));
+  EXPECT_THAT(with_count("gemma2.attention.head_count", 1024, "gemma2-2b"), HasSubstr("wider than"));
   EXPECT_THAT(with_count("qwen3.expert_count", 8, "toy-qwen3"), HasSubstr("expert_count is 8"));
   EXPECT_THAT(error([](Gguf& g) { g.tensors.erase("blk.1.ffn_up.weight"); }),
               HasSubstr("blk.1.ffn_up.weight is missing"));
