@@ -113,7 +113,8 @@ void convert(const Source& source, const Mix& mix, const std::filesystem::path& 
   ThreadPool pool(threads);
   std::vector<TensorSource> tensors;
   for (const TensorSpec& spec : tensor_specs(source.config)) {
-    const kernels::Matrix to{&choose_format(mix, spec, source.config), spec.rows, spec.cols};
+    const kernels::Matrix to{&choose_format(mix, spec, source.config, !importance.empty()), spec.rows,
+                             spec.cols};
     Conversion conversion{
         &source, &pool, spec, &source.tensors.at(spec.name), to, importance_of(spec, importance)};
     conversion.to.scale = conversion.choose_scale();

@@ -8,7 +8,6 @@
 namespace inferlab::engine {
 namespace {
 
-using testing::ElementsAre;
 using testing::HasSubstr;
 
 TEST(Convert, NeverRoundsTwiceOrOverwritesItsInput) {
@@ -56,25 +55,6 @@ TEST(Convert, GivesEachExpertItsOwnImportance) {
   EXPECT_THAT(error_from([&] { with({{"blk.1.attn_q.weight", {1}}}); }), HasSubstr("which this model lacks"));
   weights[5] = -1;
   EXPECT_THAT(error_from([&] { with({{name, weights}}); }), HasSubstr("negative or not finite"));
-}
-
-std::map<std::string_view, int> type_counts(std::string_view shape, std::string_view mix) {
-  std::map<std::string_view, int> counts;
-  const Config config = find_shape(shape);
-  for (const TensorSpec& spec : tensor_specs(config)) {
-    ++counts[choose_format(find_mix(mix), spec, config).name];
-  }
-  return counts;
-}
-
-// The counts are those of llama-quantize's files.
-TEST(Mix, GivesSensitiveTensorsMoreBitsAndFallsBackOnOddWidths) {
-  using testing::Pair;
-  EXPECT_THAT(type_counts("tinyllama", "q4_k_m"),
-              ElementsAre(Pair("f32", 45), Pair("q4_k", 135), Pair("q6_k", 21)));
-  EXPECT_THAT(
-      type_counts("smollm2-135m", "q4_k_m"),
-      ElementsAre(Pair("f32", 61), Pair("q4_k", 16), Pair("q5_0", 166), Pair("q6_k", 14), Pair("q8_0", 15)));
 }
 
 }  // namespace

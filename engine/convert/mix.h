@@ -9,14 +9,16 @@ struct Mix {
   std::string_view name;
   const kernels::Format* base;
   uint32_t gguf_file_type;
-  const kernels::Format* sensitive;  // for the value and down projections of some layers
+  bool plain = false;  // the layers keep the base format, whatever the model: llama-quantize has no such mix
 };
 
-// One for each format, and q4_k_m.
+// One under the name of each format, and those that llama-quantize names otherwise.
 std::span<const Mix> mixes();
 const Mix& find_mix(std::string_view name);  // in either case
 
-const kernels::Format& choose_format(const Mix& mix, const TensorSpec& tensor, const Config& config);
+// `weighed`: the model is encoded with an importance matrix.
+const kernels::Format& choose_format(const Mix& mix, const TensorSpec& tensor, const Config& config,
+                                     bool weighed = false);
 void write_mix(const Mix& mix, Metadata& metadata);
 
 }  // namespace inferlab::engine
