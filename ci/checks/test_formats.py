@@ -143,6 +143,8 @@ def layer_shapes(family, width, kv_width, experts):
         "attn_k.weight": (kv_width, width),
         "attn_v.weight": (kv_width, width),
     }
+    if family.startswith("qwen2"):
+        shapes |= {"attn_q.bias": vector, "attn_k.bias": (kv_width,), "attn_v.bias": (kv_width,)}
     for part in ("gate", "up", "down"):
         if experts:
             shapes |= {f"ffn_{part}_exps.weight": (experts, *square), "ffn_gate_inp.weight": (experts, width)}
@@ -162,8 +164,8 @@ def write_gguf(writer, tensors):
     writer.close()
 
 
-def write_model(folder, family, layers, width=256, kv_heads=4, experts=0, tied=False):
-    """A model of zeros with four heads, and an importance matrix of ones for its layers."""
+def write_model(folder, family, layers, width=256, kv_heads=4, experts=0, tied=False, fill=np.zeros):
+    """A model with four heads, and an importance matrix of ones for its layers."""
     shapes = {"token_embd.weight": (64, width), "output_norm.weight": (width,)}
     if not tied:
         shapes["output.weight"] = (64, width)
@@ -183,7 +185,8 @@ def write_model(folder, family, layers, width=256, kv_heads=4, experts=0, tied=F
         model.add_expert_count(experts)
         model.add_expert_used_count(2)
         model.add_expert_feed_forward_length(width)
-    write_gguf(model, {name: np.zeros(shape, np.float32) for name, shape in shapes.items()})
+        model.add_expert_shared_feed_forward_length(width)
+    write_gguf(model, {name: fill(shape).astype(np.float32) for name, shape in shapes.items()})
 
     imatrix = gguf.GGUFWriter(folder / "imatrix.gguf", "imatrix")
     imatrix.add_type("imatrix")
@@ -203,8 +206,9 @@ MODELS = {
     "dense": {"family": "llama", "layers": 16},
     "grouped-query": {"family": "llama", "layers": 9, "kv_heads": 1, "tied": True},
     "rows-of-96": {"family": "llama", "layers": 8, "width": 96, "kv_heads": 2},
-    "rows-of-48": {"family": "llama", "layers": 2, "width": 48},
-    "80-layers": {"family": "llama", "layers": 80, "width": 96, "kv_heads": 2},
+    "80-layers": {"family": "llama", "layers": 80, "width": 32, "kv_heads": 2},
+    "80-layers-ungrouped": {"family": "llama", "layers": 80, "width": 32},
+    "80-layers-qwen": {"family": "qwen2", "layers": 80, "width": 32},
     "8-experts": {"family": "llama", "layers": 2, "kv_heads": 2, "experts": 8},
     "shared-expert": {"family": "qwen2moe", "layers": 8, "experts": 2},
     "gpt2": {"family": "gpt2", "layers": 12, "tied": True},
@@ -217,6 +221,12 @@ def model(request, tmp_path_factory):
     write_model(folder, **MODELS[request.param])
     yield folder
     shutil.rmtree(folder)
+
+
+def convert(source, kind, *flags):
+    output = source.with_name("ours.gguf")
+    run("lab-engine", "convert", source, "--type", kind, "-o", output, "-t", 1, *flags)
+    return output
 
 
 def types(path):
@@ -234,16 +244,25 @@ def types(path):
 def test_we_give_each_tensor_llama_quantizes_type(kind, weighed, model):
     flags = ["--imatrix", model / "imatrix.gguf"] if weighed else []
     run("llama-quantize", *flags, model / "f32.gguf", model / "theirs.gguf", kind, 1)
-    run(
-        "lab-engine",
-        "convert",
-        model / "f32.gguf",
-        "--type",
-        kind,
-        "-o",
-        model / "ours.gguf",
-        "-t",
-        1,
-        *flags,
-    )
-    assert types(model / "ours.gguf") == types(model / "theirs.gguf")
+    assert types(convert(model / "f32.gguf", kind, *flags)) == types(model / "theirs.gguf")
+
+
+@pytest.mark.parametrize("kind", MIXES)
+def test_we_read_llama_quantizes_files_bit_for_bit(kind, tmp_path):
+    write_model(tmp_path, "llama", layers=2, experts=2, fill=np.random.default_rng(4).standard_normal)
+    run("llama-quantize", tmp_path / "f32.gguf", tmp_path / "theirs.gguf", kind, 1)
+    ours = {t.name: t.data for t in gguf.GGUFReader(convert(tmp_path / "theirs.gguf", "f32")).tensors}
+    for tensor in gguf.GGUFReader(tmp_path / "theirs.gguf").tensors:
+        want = gguf.quants.dequantize(tensor.data, tensor.tensor_type)
+        assert ours[tensor.name].tobytes() == want.tobytes(), tensor.name
+
+
+def test_we_refuse_every_other_type_by_name(tmp_path):
+    ours = {gguf_type(kind) for kind in ["f32", "f16", "bf16", *QUANTISED]}
+    for kind in sorted(set(gguf.GGMLQuantizationType) - ours):
+        writer = gguf.GGUFWriter(tmp_path / "other.gguf", "llama")
+        writer.add_tensor("w", np.zeros((1, gguf.GGML_QUANT_SIZES[kind][1]), np.uint8), raw_dtype=kind)
+        write_gguf(writer, {})
+        result = subprocess.run(["lab-engine", "info", writer.path], capture_output=True, text=True)
+        assert result.returncode == 2
+        assert f"tensor w has type {kind.name.lower()}, which is not supported" in result.stderr
