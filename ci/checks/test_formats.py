@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from support import PROSE, run
+from support import LICENCE, PROSE, run
 
 # To llama-quantize the names of the other formats mean a mix with a longer name, or nothing.
 SHARED_NAMES = ["q8_0", "q5_0", "q5_1", "q4_0", "q4_1", "q2_k", "q6_k", "iq4_nl", "iq4_xs"]
@@ -223,10 +224,16 @@ def model(request, tmp_path_factory):
     shutil.rmtree(folder)
 
 
-def convert(source, kind, *flags):
-    output = source.with_name("ours.gguf")
+def convert(source, kind, output, *flags):
     run("lab-engine", "convert", source, "--type", kind, "-o", output, "-t", 1, *flags)
     return output
+
+
+def both_files(folder, kind, weighed):
+    """Ours and llama-quantize's, from the folder's f32.gguf and imatrix.gguf."""
+    flags = ["--imatrix", folder / "imatrix.gguf"] if weighed else []
+    run("llama-quantize", *flags, folder / "f32.gguf", folder / "theirs.gguf", kind, 1)
+    return convert(folder / "f32.gguf", kind, folder / "ours.gguf", *flags), folder / "theirs.gguf"
 
 
 def types(path):
@@ -242,16 +249,16 @@ def types(path):
     ],
 )
 def test_we_give_each_tensor_llama_quantizes_type(kind, weighed, model):
-    flags = ["--imatrix", model / "imatrix.gguf"] if weighed else []
-    run("llama-quantize", *flags, model / "f32.gguf", model / "theirs.gguf", kind, 1)
-    assert types(convert(model / "f32.gguf", kind, *flags)) == types(model / "theirs.gguf")
+    ours, theirs = both_files(model, kind, weighed)
+    assert types(ours) == types(theirs)
 
 
 @pytest.mark.parametrize("kind", MIXES)
 def test_we_read_llama_quantizes_files_bit_for_bit(kind, tmp_path):
     write_model(tmp_path, "llama", layers=2, experts=2, fill=np.random.default_rng(4).standard_normal)
     run("llama-quantize", tmp_path / "f32.gguf", tmp_path / "theirs.gguf", kind, 1)
-    ours = {t.name: t.data for t in gguf.GGUFReader(convert(tmp_path / "theirs.gguf", "f32")).tensors}
+    decoded = convert(tmp_path / "theirs.gguf", "f32", tmp_path / "ours.gguf")
+    ours = {t.name: t.data for t in gguf.GGUFReader(decoded).tensors}
     for tensor in gguf.GGUFReader(tmp_path / "theirs.gguf").tensors:
         want = gguf.quants.dequantize(tensor.data, tensor.tensor_type)
         assert ours[tensor.name].tobytes() == want.tobytes(), tensor.name
@@ -266,3 +273,32 @@ def test_we_refuse_every_other_type_by_name(tmp_path):
         result = subprocess.run(["lab-engine", "info", writer.path], capture_output=True, text=True)
         assert result.returncode == 2
         assert f"tensor w has type {kind.name.lower()}, which is not supported" in result.stderr
+
+
+PASSAGES = ["-c", 512, "-b", 512, "--chunks", 3]
+
+
+@pytest.fixture(scope="module")
+def calibrated(gpt2, tmp_path_factory):
+    """A folder with GPT-2 in f32, its logits on one text, and its importance matrix from another."""
+    folder = tmp_path_factory.mktemp("calibrated")
+    model = convert(gpt2, "f32", folder / "f32.gguf")
+    other = LICENCE.with_name("GFDL-1.3")
+    run("llama-imatrix", "-m", model, "-f", other, *PASSAGES, "--no-ppl", "-o", folder / "imatrix.gguf")
+    run("llama-perplexity", "-m", model, "-f", LICENCE, *PASSAGES, "--kl-divergence-base", folder / "logits")
+    yield folder
+    shutil.rmtree(folder)
+
+
+# Less RMS error need not mean a better model: it matters which weights bear it.
+@pytest.mark.parametrize("weighed", [False, True], ids=["plain", "importance"])
+@pytest.mark.parametrize("kind", ["q2_k", "q3_k_m", "iq4_xs", "q4_k_m"])
+def test_our_files_predict_as_well(kind, weighed, calibrated):
+    def divergence(model):
+        base = ["--kl-divergence", "--kl-divergence-base", calibrated / "logits"]
+        output = run("llama-perplexity", "-m", model, *PASSAGES, *base)
+        return float(re.search(r"Mean +KLD: +(\S+)", output).group(1))
+
+    ours, theirs = map(divergence, both_files(calibrated, kind, weighed))
+    print(f"KL divergence from f32: our file {ours:.3f}, llama-quantize's {theirs:.3f}")
+    assert ours < 1.05 * theirs  # the standard error of each is about 3%
