@@ -1,6 +1,6 @@
 # Built with the tests too, which run the targets on their seeds, and for the linter. ci/fuzz sets INFERLAB_FUZZ.
 if(BUILD_TESTING OR INFERLAB_FUZZ)
-  add_library(fuzz-targets STATIC seeds.cpp target.cpp targets.cpp)
+  add_library(fuzz-targets STATIC json_mutation.cpp seeds.cpp target.cpp targets.cpp)
   target_link_libraries(fuzz-targets PUBLIC engine-tools)
   add_library(fuzz-entry OBJECT entry.cpp)
   target_link_libraries(fuzz-entry PUBLIC fuzz-targets)

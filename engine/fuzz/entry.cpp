@@ -2,6 +2,7 @@
 // takes the seeds, in corpus/, and the files under test.
 #include <fstream>
 
+#include "engine/fuzz/json_mutation.h"
 #include "engine/fuzz/target.h"
 #include "engine/names.h"
 
@@ -35,4 +36,12 @@ extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   fuzz::run(*target, {data, size}, folder());
   return 0;
+}
+
+extern "C" size_t LLVMFuzzerMutate(char* data, size_t size, size_t most);
+
+extern "C" size_t LLVMFuzzerCustomMutator(char* data, size_t size, size_t most, unsigned seed) {
+  const std::string_view input(data, size);
+  const std::string changed = seed % 2 == 0 ? fuzz::mutate_json(input, seed) : std::string(input);
+  return changed != input ? changed.copy(data, most) : LLVMFuzzerMutate(data, size, most);
 }

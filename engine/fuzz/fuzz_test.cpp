@@ -2,6 +2,7 @@
 
 #include "ci/testing.h"
 #include "engine/files/metadata.h"
+#include "engine/fuzz/json_mutation.h"
 #include "engine/fuzz/target.h"
 #include "engine/names.h"
 
@@ -44,9 +45,10 @@ TEST_P(EachTarget, AcceptsItsSeeds) {
 
 TEST_P(EachTarget, ReadsOrRefusesDamagedSeeds) {
   EXPECT_TRUE(rc::check([&] {
-    std::string input = *rc::gen::elementOf(seeds_);
+    const std::string seed = *rc::gen::elementOf(seeds_);
+    std::string input = mutate_json(seed, *rc::gen::arbitrary<uint64_t>());
     const auto place = rc::gen::resize(rc::kNominalSize, rc::gen::inRange<size_t>(0, input.size()));
-    for (int i = 0; i < 2; ++i) input[*place] = *rc::gen::arbitrary<char>();
+    if (input == seed) input[*place] = *rc::gen::arbitrary<char>();
     run(target_, input, folder_.path);  // which throws if the refusal is no proper one
   }));
 }

@@ -1,7 +1,5 @@
 #include "engine/fuzz/seeds.h"
 
-#include <fmt/ranges.h>
-
 #include "engine/files/gguf.h"
 #include "engine/text/pre_tokenizer.h"
 #include "engine/text/testing.h"
@@ -18,7 +16,7 @@ constexpr std::string_view kTokenizerSettings = R"({
   "chat_template": [{"name": "default", "template": "x"}, {"name": "tool use", "template": "y"}]})";
 
 std::string files(std::initializer_list<std::string_view> parts) {
-  return fmt::format("{}", fmt::join(parts, kNextFile));
+  return join_files(std::vector<std::string>(parts.begin(), parts.end()));
 }
 
 TensorSource zeros(std::string name, const kernels::Matrix& shape, size_t parts = 1) {

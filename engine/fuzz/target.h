@@ -11,8 +11,9 @@ namespace inferlab::engine::fuzz {
 
 using Folder = const std::filesystem::path&;
 
-// An input holds a target's files in order, with this between them. An empty one is left out.
-inline constexpr std::string_view kNextFile = "\n--next file--\n";
+// An input holds a target's files in order. An empty one is not written.
+std::string join_files(const std::vector<std::string>& files);
+std::vector<std::string> split_files(std::string_view input);
 
 struct Target {
   std::string_view name;
