@@ -32,7 +32,8 @@ size_t check_limits(std::string_view text, size_t most_values) {
 // The library's destructor allocates, so to run out of memory while parsing would abort the program.
 void require_memory(size_t values, size_t text_bytes) {
   constexpr size_t kValueBytes = 200;  // a member that holds a string, and room on the destructor's stack
-  ::operator delete(::operator new(values * kValueBytes + 4 * text_bytes));
+  const size_t copied = std::min(values, kMostJsonValues);  // readers of settings may copy them once
+  ::operator delete(::operator new((values + copied) * kValueBytes + 4 * text_bytes));
 }
 
 }  // namespace

@@ -9,6 +9,7 @@ inferlab_test(fuzz-test SOURCES fuzz_test.cpp LINK fuzz-targets)
 
 if(INFERLAB_FUZZ)
   target_compile_definitions(engine PRIVATE INFERLAB_FUZZ)
+  target_compile_options(kernels PRIVATE -Wno-pass-failed) # instrumented loops are not vectorised
   add_executable(engine-fuzz)
   target_link_libraries(engine-fuzz PRIVATE fuzz-entry)
   target_link_options(engine-fuzz PRIVATE -fsanitize=fuzzer)

@@ -111,7 +111,7 @@ TEST_F(UnderAMemoryCap, FalseSizesAreRefusedForWhatTheyAre) {
 
 TEST_F(UnderAMemoryCap, FilesPastALimitAreRefusedBeforeTheyAreBuilt) {
   expect_refusal(4, "tokenizer-json", std::string(100'000, '['), "nested more than 64");
-  expect_refusal(16, "safetensors", bytes(json_members(1'100'000)), "more than 1048576 values");
+  expect_refusal(32, "safetensors", bytes(json_members(1'100'000)), "more than 1048576 values");
   const uint64_t count = 1'100'000;
   const std::string keys =
       bytes("tokenizer.ggml.model", kString, "gpt2", "tokenizer.ggml.tokens", kArray, kString, count);
@@ -119,11 +119,12 @@ TEST_F(UnderAMemoryCap, FilesPastALimitAreRefusedBeforeTheyAreBuilt) {
 }
 
 TEST_F(UnderAMemoryCap, LargeJsonNeverAborts) {
-  const std::string text = json_members(100'000);
-  expect_refusal(4, "tokenizer-json", text, "tokenizer.json: there is not enough memory");
-  for (size_t megabytes = 6; megabytes < 32; megabytes += 2) {
-    expect_refusal(megabytes, "tokenizer-json", text, "not enough memory|only BPE");
+  const std::string text = json_members(100'000).insert(1, R"("model_type":"llama",)");
+  expect_refusal(4, "settings", text, "config.json: there is not enough memory");
+  for (size_t megabytes = 6; megabytes < 64; megabytes += 3) {
+    expect_refusal(megabytes, "settings", text, "not enough memory|num_hidden_layers or n_layer is missing");
   }
+  expect_refusal(64, "settings", text, "num_hidden_layers or n_layer is missing");
 }
 
 }  // namespace

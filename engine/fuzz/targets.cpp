@@ -1,10 +1,12 @@
 // What each target does with its files.
 #include <numeric>
 
-#include "engine/error.h"
-#include "engine/files/gguf.h"
+#include "engine/convert/convert.h"
+#include "engine/convert/hugging_face.h"
+#include "engine/files/json.h"
 #include "engine/files/safetensors.h"
 #include "engine/fuzz/seeds.h"
+#include "engine/model/context.h"
 #include "engine/text/folder_tokenizer.h"
 #include "engine/text/pre_tokenizer.h"
 #include "engine/text/tokenizer.h"
@@ -39,6 +41,27 @@ void use_gguf(Folder folder) {
                       m.has("integers") ? m.integers("integers").size() : 0,
                       m.has("reals") ? m.reals("reals").size() : 0);
   });
+}
+
+void use_model(Folder folder) {
+  static const std::unique_ptr<Backend> backend = make_backend("cpu", {.isa_cap = {}, .threads = 1});
+  const Model model(read_gguf(folder / "model.gguf"), *backend);
+  const std::vector<Token> prompt(std::min<size_t>(3, model.config.trained_context));
+  in_file(folder.string(), [&] { Context(model, {prompt.size(), 2}).evaluate(prompt); });
+}
+
+void use_folder(Folder folder) {
+  const Source source = read_source(folder);
+  in_file(folder.string(), [&] { convert(source, find_mix("f16"), folder / "out.gguf", 1); });
+  try {
+    read_config(read_gguf(folder / "out.gguf"));
+  } catch (const Error& error) {
+    expect(false, error.what());
+  }
+}
+
+void use_settings(Folder folder) {
+  with_json(folder / "config.json", [](const nlohmann::json& file) { read_settings(file); });
 }
 
 void use_safetensors(Folder folder) {
@@ -79,6 +102,12 @@ void use_folder_tokenizer(Folder folder) {
 std::span<const Target> targets() {
   static const std::vector<Target> all{
       {"gguf", {kFirstPart, kSecondPart}, use_gguf, gguf_seeds},
+      {"model", {"model.gguf"}, use_model, model_seeds},
+      {"folder",
+       {"config.json", "tokenizer.json", "model.safetensors", "model.safetensors.index.json", "shard"},
+       use_folder,
+       folder_seeds},
+      {"settings", {"config.json"}, use_settings, settings_seeds},
       {"safetensors", {"model.safetensors"}, use_safetensors, safetensors_seeds},
       {"vocabulary", {"model.gguf", "text"}, use_vocabulary, vocabulary_seeds},
       {"tokenizer-json",
