@@ -189,6 +189,22 @@ def test_ids_match_llama_tokenize(name, vocabulary_file, tmp_path):
     assert_same_ids(vocabulary_file(name), texts(special), tmp_path)
 
 
+@pytest.mark.parametrize("name", ALL)
+def test_decoding_gives_the_text_back(name, vocabulary_file, tmp_path):
+    def round_trip(text):
+        (tmp_path / "text").write_bytes(text.encode())
+        (tmp_path / "ids").write_text(str(our_ids(vocabulary_file(name), tmp_path / "text")))
+        return run("lab-engine", "tokenize", "-m", vocabulary_file(name), "--decode", "-f", tmp_path / "ids")
+
+    begin = round_trip("")
+    # SentencePiece's mark comes back as a space, and some vocabularies have no token for these controls.
+    lossy = dict.fromkeys(map(ord, "▁\x04\x06\x13\x14\x16\x1d"))
+    for kind, text in (PLAIN | {"special": "<s>a<|endoftext|> b<|im_end|>c</s>"}).items():
+        kept = text.translate(lossy)
+        same = round_trip(kept) == begin + kept  # pytest would take minutes to show the difference
+        assert same, kind
+
+
 @pytest.mark.parametrize("name", FOLDERS)
 def test_ids_match_the_makers_library(name, vocabulary_folder, vocabulary_file, tmp_path):
     keys = tokenizer_keys(vocabulary_file(name))

@@ -13,6 +13,7 @@ struct TextOptions {
   std::string prompt;
   std::string prompt_file;
   bool no_escape = false;
+  bool decode = false;  // tokenize: the text is a list of ids
 };
 
 struct GenerateOptions {

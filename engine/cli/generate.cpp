@@ -69,7 +69,10 @@ double lap(Clock::time_point& since) {
 }  // namespace
 
 void tokenize(const TextOptions& options) {
-  fmt::print("{}\n", load_tokenizer(read_gguf(options.model)).encode(read_prompt(options)));
+  const Tokenizer tokenizer = load_tokenizer(read_gguf(options.model));
+  const std::string text = read_prompt(options);
+  if (!options.decode) return fmt::print("{}\n", tokenizer.encode(text));
+  fmt::print("{}", tokenizer.decode(tokenizer.parse_ids(text)));
 }
 
 void generate(const GenerateOptions& options) {

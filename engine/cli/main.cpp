@@ -78,8 +78,9 @@ int run(int argc, char** argv) {
   WriteOptions write;
 
   add_generate(*app.add_subcommand("generate", "Continue a prompt"), generation);
-  add_text(*app.add_subcommand("tokenize", "Print a text's token ids")->callback([&] { tokenize(text); }),
-           text);
+  CLI::App& splitter = *app.add_subcommand("tokenize", "Print a text's token ids");
+  add_text(*splitter.callback([&] { tokenize(text); }), text);
+  splitter.add_flag("--decode", text.decode, "Take a list of ids, and print its text");
 
   CLI::App& converter = *app.add_subcommand("convert", "Write a model as a GGUF file of a chosen type");
   converter.add_option("-m,--model,input", write.input, "Hugging Face folder or GGUF file")->required();

@@ -1,5 +1,7 @@
 #include "engine/text/tokenizer.h"
 
+#include <charconv>
+
 #include "engine/error.h"
 #include "engine/text/encoder.h"
 #include "engine/text/special_matcher.h"
@@ -77,6 +79,24 @@ std::string Tokenizer::piece(Token token) const {
     default:
       return {};
   }
+}
+
+std::vector<Token> Tokenizer::parse_ids(std::string_view list) const {
+  constexpr std::string_view kBetween = "[], \t\r\n";
+  std::vector<Token> ids;
+  for (size_t at = 0; (at = list.find_first_not_of(kBetween, at)) != std::string_view::npos;) {
+    const std::string_view word = list.substr(at, list.find_first_of(kBetween, at) - at);
+    Token id = kNoToken;
+    const char* end = word.data() + word.size();
+    if (std::from_chars(end - word.size(), end, id).ptr != end || id < 0 ||
+        id >= std::ssize(vocabulary_.tokens)) {
+      throw Error("\"{}\" is not the id of one of the {} tokens", word.substr(0, 40),
+                  vocabulary_.tokens.size());
+    }
+    ids.push_back(id);
+    at += word.size();
+  }
+  return ids;
 }
 
 std::string Tokenizer::decode(std::span<const Token> tokens) const {

@@ -29,6 +29,9 @@ class Tokenizer {
   // The text that encodes to these tokens: with control tokens written out, and no space that encode added.
   [[nodiscard]] std::string decode(std::span<const Token> tokens) const;
 
+  // Ids between commas, blanks or brackets. Throws at anything that is no id of this vocabulary.
+  [[nodiscard]] std::vector<Token> parse_ids(std::string_view list) const;
+
   // The bytes to show when a token is generated. Control tokens have none.
   [[nodiscard]] std::string piece(Token token) const;
 

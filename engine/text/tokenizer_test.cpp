@@ -120,6 +120,15 @@ TEST(Tokenizer, SomeModelsSpecialTokensSwallowBlanks) {
   }
 }
 
+TEST(Tokenizer, ParsesListsOfIds) {
+  const Tokenizer tokenizer(small_sentencepiece());
+  EXPECT_THAT(tokenizer.parse_ids("[0, 266]\r\n7"), ElementsAre(0, 266, 7));
+  EXPECT_THAT(tokenizer.parse_ids("[]\n"), ElementsAre());
+  for (const char* bad : {"267", "-1", "1.5", "x", "99999999999"}) {
+    EXPECT_THAT(error_from([&] { return tokenizer.parse_ids(bad); }), HasSubstr(bad));
+  }
+}
+
 TEST(Tokenizer, RefusesWhatItCannotUse) {
   const auto error = [](Vocabulary vocabulary, const auto& change) {
     change(vocabulary);
