@@ -112,7 +112,7 @@ void read_windows(const json& file, Config& c) {
     return implied == types;
   };
   if (agrees()) return;
-  const auto full = std::find(types.begin(), types.end(), "full_attention");
+  const auto full = std::ranges::find(types, "full_attention");
   c.window_period = full == types.end() ? 0 : static_cast<size_t>(full - types.begin()) + 1;
   if (!agrees())
     throw Error("layer_types does not repeat a run of sliding layers and a full one, as GGUF needs");
@@ -171,7 +171,7 @@ FolderSettings read_settings(const json& whole) {
   require(whole, {{"quantization_config", nullptr}});
   if (!field(whole, "model_type").is_string()) throw Error("model_type is missing");
   const bool multimodal = whole["model_type"] == "gemma3";
-  const ModelType& type = find_named<ModelType>(
+  const auto& type = find_named<ModelType>(
       kModelTypes, multimodal ? "gemma3_text" : whole["model_type"].get<std::string>(), "model_type");
   json file = json::parse(type.defaults);
   file.update(multimodal ? whole.at("text_config") : whole);
