@@ -6,7 +6,7 @@ import json
 import gguf
 import pytest
 from random_models import CASES, write_model
-from support import PROSE, our_logits, relative_error, run, their_logits
+from support import PROSE, our_logits, relative_error, run, their_logits, their_tokens
 
 TEXT = PROSE[:500].strip()  # about 200 tokens: several windows
 EXACT = ["--cache-type-k", "f32", "--activations", "f32", "-t", 1]
@@ -83,4 +83,6 @@ def test_llama_cpp_agrees_on_quantised_files(shape, writer, tmp_path):
 
 
 def test_llama_cpp_agrees_on_gpt2(gpt2, ours, tmp_path):
-    assert error_from_llama_cpp(ours(gpt2, "f32"), TEXT, tmp_path) < 2e-3
+    # llama-results aborts unless the number of tokens is a multiple of 4, which aligns its tensors.
+    text = next(TEXT[:n] for n in range(len(TEXT), 0, -1) if len(their_tokens(gpt2, TEXT[:n])) % 4 == 0)
+    assert error_from_llama_cpp(ours(gpt2, "f32"), text, tmp_path) < 2e-3
