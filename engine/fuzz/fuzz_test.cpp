@@ -16,7 +16,7 @@ std::string refusal(std::string_view target, std::string_view input) {
   return run(find_named(targets(), target, "target"), input, folder.path).value_or("accepted");
 }
 
-std::string bytes(auto... parts) {
+std::string bytes(const auto&... parts) {
   std::string out;
   (append(out, parts), ...);
   return out;

@@ -44,7 +44,7 @@ std::optional<std::string> run(const Target& target, std::string_view input, Fol
     target.read(scratch);
     return std::nullopt;
   } catch (const Error& error) {
-    const std::string message = error.what();
+    std::string message = error.what();
     if (message.find(scratch.string()) == std::string::npos) throw Error("no file is named in: {}", message);
     if (std::ranges::any_of(message, [](unsigned char c) { return std::iscntrl(c) != 0; })) {
       throw Error("there is a control character in: {}", message);

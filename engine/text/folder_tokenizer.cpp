@@ -20,8 +20,8 @@ struct JsonFile {
       : path(file), value(fs::exists(file) ? read_json(file, most_values) : json()) {}
 
   // Errors inside `use` name the file.
-  decltype(auto) with(const auto& use) const {
-    return in_file(path, [&] { return use(value); });
+  void with(const auto& use) const {
+    in_file(path, [&] { use(value); });
   }
 
   std::string path;
@@ -136,7 +136,7 @@ Vocabulary read_tokens(const fs::path& folder, const JsonFile& tokenizer, size_t
   }
   if (tokenizer.value.is_null())
     throw Error("{} has neither tokenizer.json nor tokenizer.model", folder.string());
-  return tokenizer.with([&](const json& file) { return parse_tokenizer_json(file, size); });
+  return in_file(tokenizer.path, [&] { return parse_tokenizer_json(tokenizer.value, size); });
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "engine/text/tokenizer_json.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "engine/files/json.h"
 #include "engine/text/flat_map.h"
@@ -164,7 +165,8 @@ void pad(Vocabulary& v, size_t size) {
 
 std::optional<Token> find_token(const Vocabulary& v, const json& spelling) {
   if (!spelling.is_string()) return std::nullopt;
-  const auto found = std::find(v.tokens.rbegin(), v.tokens.rend(), spelling.get_ref<const std::string&>());
+  const auto found =
+      std::ranges::find(v.tokens | std::views::reverse, spelling.get_ref<const std::string&>());
   return found != v.tokens.rend() ? std::optional(static_cast<Token>(v.tokens.rend() - found - 1))
                                   : std::nullopt;
 }
