@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/backend/backend.h"
-#include "engine/cli/commands.h"
+#include "engine/cli/session.h"
 #include "engine/convert/cache.h"
 #include "engine/convert/synth.h"
 #include "engine/files/gguf.h"
@@ -34,9 +34,16 @@ void info(const std::string& model) {
 }
 
 void list() {
-  nlohmann::ordered_json out{
-      {"types", names_of(mixes())}, {"isas", names_of(kernels::isas())}, {"backends", names_of(backends())}};
-  for (const NamedShape& shape : shapes()) out["shapes"][shape.name] = {{"layers", shape.config.layers}};
+  nlohmann::ordered_json out{{"types", names_of(mixes())},
+                             {"isas", names_of(kernels::isas())},
+                             {"backends", names_of(backends())},
+                             {"activations", activation_choices()},
+                             {"kv_types", kernels::kKvTypes}};
+  for (const NamedShape& shape : shapes()) {
+    const Config& c = shape.config;
+    out["shapes"][shape.name] = {
+        {"architecture", c.architecture.name}, {"layers", c.layers}, {"experts", c.experts}};
+  }
   for (const kernels::Format& format : kernels::formats()) {
     out["formats"][format.name] = {{"block", format.block_values}};
   }

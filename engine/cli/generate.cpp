@@ -1,18 +1,13 @@
-#include <chrono>
 #include <cmath>
 #include <fstream>
 #include <iostream>
-#include <utility>
 
-#include "engine/cli/commands.h"
+#include "engine/cli/session.h"
 #include "engine/model/context.h"
 #include "engine/names.h"
-#include "engine/text/tokenizer.h"
 
 namespace inferlab::engine::cli {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 constexpr size_t kOpenEndedTokens = 4096;  // room for the answer when neither -n nor -c bounds it
 
@@ -30,18 +25,8 @@ std::string unescaped(std::string_view text) {
 }
 
 std::string read_prompt(const TextOptions& options) {
-  if (options.prompt_file.empty()) return options.no_escape ? options.prompt : unescaped(options.prompt);
-  std::ifstream in(options.prompt_file, std::ios::binary);
-  if (!in) throw Error("cannot read {}: {}", options.prompt_file, std::strerror(errno));
-  const std::string text(std::istreambuf_iterator<char>(in), {});
-  if (text.find('\0') != std::string::npos) {
-    throw Error("{} is not UTF-8 text; save it as that", options.prompt_file);
-  }
-  return text.substr(text.starts_with("\xef\xbb\xbf") ? 3 : 0);
-}
-
-Tokenizer load_tokenizer(const Gguf& gguf) {
-  return in_file(gguf.path().string(), [&] { return Tokenizer(read_vocabulary(gguf.metadata)); });
+  if (!options.prompt_file.empty()) return read_text(options.prompt_file);
+  return options.no_escape ? options.prompt : unescaped(options.prompt);
 }
 
 // Runs the prompt and writes every token's logits as f32. Returns the last token's.
@@ -61,10 +46,57 @@ std::span<const float> evaluate_and_save(Context& context, std::span<const Token
   return last;
 }
 
-double lap(Clock::time_point& since) {
-  const Clock::time_point start = std::exchange(since, Clock::now());
-  return std::chrono::duration<double>(since - start).count();
-}
+// The continuations of one prompt. Each has its own seed, and each step decodes them all in one batch.
+class Sequences {
+ public:
+  Sequences(const GenerateOptions& options, const Tokenizer& tokenizer, size_t vocabulary)
+      : options_(&options), tokenizer_(&tokenizer), tokens_(options.sequences), texts_(options.sequences) {
+    samplers_.reserve(options.sequences);
+    for (SamplerOptions own = options.sampler; samplers_.size() < options.sequences; ++own.seed) {
+      samplers_.emplace_back(own, vocabulary);
+    }
+  }
+
+  // Queues the sequence's next token, unless that ends it. A lone sequence is printed as it grows.
+  void extend(size_t sequence, std::span<const float> logits) {
+    const Token token = tokens_[sequence] = samplers_[sequence].sample(logits);
+    if (tokenizer_->ends_generation(token) && !options_->ignore_eos) return;
+    queued_.push_back({sequence, {&tokens_[sequence], 1}, 1});
+    if (texts_.size() > 1) {
+      texts_[sequence] += tokenizer_->piece(token);
+    } else {
+      std::cout << tokenizer_->piece(token) << std::flush;
+    }
+  }
+
+  // Gives the number of tokens that it decoded.
+  size_t step(Context& context) {
+    std::swap(running_, queued_);
+    queued_.clear();
+    const std::span logits = context.forward(running_);
+    const size_t width = logits.size() / running_.size();
+    for (size_t i = 0; i < running_.size(); ++i)
+      extend(running_[i].sequence, logits.subspan(i * width, width));
+    return running_.size();
+  }
+
+  [[nodiscard]] bool ended() const { return queued_.empty(); }
+
+  void finish(std::string_view prompt) const {
+    for (size_t i = 0; texts_.size() > 1 && i < texts_.size(); ++i) {
+      std::cout << fmt::format("{}sequence {}:\n{}{}", i > 0 ? "\n\n" : "", i, prompt, texts_[i]);
+    }
+    std::cout << '\n' << std::flush;
+  }
+
+ private:
+  const GenerateOptions* options_;
+  const Tokenizer* tokenizer_;
+  std::vector<Sampler> samplers_;
+  std::vector<Token> tokens_;
+  std::vector<std::string> texts_;
+  std::vector<Segment> queued_, running_;
+};
 
 }  // namespace
 
@@ -76,18 +108,13 @@ void tokenize(const TextOptions& options) {
 }
 
 void generate(const GenerateOptions& options) {
-  Clock::time_point clock = Clock::now();
+  Stopwatch clock;
   if (std::isnan(options.sampler.temperature + options.sampler.top_p)) {
     throw Error("--temp and --top-p should be numbers");
   }
-  for (const std::string& input : {options.text.model, options.text.prompt_file}) {
-    if (std::error_code absent; std::filesystem::equivalent(input, options.logits_file, absent)) {
-      throw Error("{} is an input too; choose another name for the logits", input);
-    }
-  }
-  BackendOptions device{.isa_cap = {}, .threads = options.threads};
-  if (options.isa != "auto") device.isa_cap = find_named(kernels::isas(), options.isa, "ISA").isa;
-  const std::unique_ptr<Backend> backend = make_backend(options.backend, device);
+  if (!options.logits_file.empty())
+    check_output(options.logits_file, {options.text.model, options.text.prompt_file});
+  const std::unique_ptr<Backend> backend = open_backend(options.device);
   const Model model(read_gguf(options.text.model), *backend);
   const Tokenizer tokenizer = load_tokenizer(model.gguf);
   std::string text = read_prompt(options.text);
@@ -106,38 +133,37 @@ void generate(const GenerateOptions& options) {
     throw Error("the prompt has {} tokens and the context holds {}; raise it with -c", prompt.size(),
                 capacity);
   }
-  const size_t batch = std::min(options.batch, prompt.size());
-  Context context(model, {capacity, batch, options.logits_file.empty() ? 1 : batch});
-  Sampler sampler(options.sampler, model.config.vocabulary);
-  const double load_seconds = lap(clock);
+  const size_t batch = std::max(std::min(options.device.batch, prompt.size()), options.sequences);
+  Context context(
+      model, {capacity, batch, options.logits_file.empty() ? options.sequences : batch, options.sequences});
+  Sequences sequences(options, tokenizer, model.config.vocabulary);
+  const double load_seconds = clock.lap();
 
-  if (!options.hide_prompt) std::cout << text << std::flush;
-  std::span<const float> logits = options.logits_file.empty()
-                                      ? context.evaluate(prompt)
-                                      : evaluate_and_save(context, prompt, options.logits_file);
-  const double prompt_seconds = lap(clock);
+  if (options.hide_prompt) text.clear();
+  if (options.sequences == 1) std::cout << text << std::flush;
+  for (size_t s = 0; s < options.sequences; ++s) {
+    const std::span logits = s > 0 || options.logits_file.empty()
+                                 ? context.evaluate(prompt, s)
+                                 : evaluate_and_save(context, prompt, options.logits_file);
+    if (wanted > 0) sequences.extend(s, logits);
+  }
+  const double prompt_seconds = clock.lap();
 
-  for (size_t made = 1; made <= wanted; ++made) {
-    const Token token = sampler.sample(logits);
-    if (tokenizer.ends_generation(token) && !options.ignore_eos) break;
-    std::cout << tokenizer.piece(token) << std::flush;
-    if (made == wanted) break;
-    if (context.position() == capacity) {
+  size_t decoded = 0;
+  for (size_t made = 1; made < wanted && !sequences.ended(); ++made) {
+    if (prompt.size() + made > capacity) {
       fmt::print(stderr, "\nstopped: the context of {} tokens is full; raise it with -c", capacity);
       break;
     }
-    logits = context.forward({&token, 1}, 1);
+    decoded += sequences.step(context);
   }
-  std::cout << '\n' << std::flush;
+  sequences.finish(text);
 
-  const auto settings = backend->settings();
-  const size_t decoded = context.position() - prompt.size();
+  const size_t read = prompt.size() * options.sequences;
   fmt::print(stderr,
-             "load {:.2f} s; prompt {} tokens, {:.1f} t/s; generation {} tokens, {:.1f} t/s ({}, {} threads, "
-             "seed {})\n",
-             load_seconds, prompt.size(), static_cast<double>(prompt.size()) / prompt_seconds, decoded,
-             static_cast<double>(decoded) / lap(clock), settings.at("isa"), settings.at("threads"),
-             options.sampler.seed);
+             "load {:.2f} s; prompt {} tokens, {:.1f} t/s; generation {} tokens, {:.1f} t/s ({}, seed {})\n",
+             load_seconds, read, static_cast<double>(read) / prompt_seconds, decoded,
+             static_cast<double>(decoded) / clock.lap(), describe(*backend), options.sampler.seed);
 }
 
 }  // namespace inferlab::engine::cli

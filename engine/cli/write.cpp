@@ -1,29 +1,16 @@
-#include <unistd.h>
-
-#include <csignal>
 #include <regex>
 
-#include "engine/cli/commands.h"
+#include "engine/cli/session.h"
 #include "engine/convert/cache.h"
 #include "engine/convert/convert.h"
 #include "engine/convert/synth.h"
 #include "engine/error.h"
+#include "engine/evaluate/importance_file.h"
 
 namespace inferlab::engine::cli {
 namespace {
 
 using Path = std::filesystem::path;
-
-void remove_when_interrupted(const Path& file) {
-  static std::string doomed;
-  doomed = file;
-  for (const int interruption : {SIGINT, SIGTERM}) {
-    std::signal(interruption, [](int signal) {
-      unlink(doomed.c_str());
-      _exit(128 + signal);
-    });
-  }
-}
 
 // Writes to the output or through the cache, and prints where the file is.
 void produce(const WriteOptions& options, const std::function<std::string()>& recipe,
@@ -43,10 +30,17 @@ void produce(const WriteOptions& options, const std::function<std::string()>& re
 
 void convert(const WriteOptions& options) {
   const Mix& mix = find_mix(options.type);
+  const bool weighed = !options.importance.empty();
+  if (!options.output.empty()) check_output(options.output, {options.importance});
+  const Importance importance = weighed ? read_importance(options.importance) : Importance{};
   const Source source = read_source(options.input);
   produce(
-      options, [&] { return fmt::format("convert {} {}", fingerprint(source), mix.name); },
-      [&](const Path& path) { engine::convert(source, mix, path, options.threads); });
+      options,
+      [&] {
+        return fmt::format("convert {} {} {}", fingerprint(source), mix.name,
+                           weighed ? content_hash(MappedFile(options.importance).bytes()) : "");
+      },
+      [&](const Path& path) { engine::convert(source, mix, path, options.threads, importance); });
 }
 
 void synth(const WriteOptions& options) {

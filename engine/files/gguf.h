@@ -35,6 +35,8 @@ struct TensorSource {
 std::filesystem::path partial_path(const std::filesystem::path& path);
 
 // The file appears whole or not at all.
+void write_whole(const std::filesystem::path& path, const std::function<void(std::ostream&)>& write);
+// Likewise.
 void write_gguf(const std::filesystem::path& path, Metadata metadata, std::span<const TensorSource> tensors);
 
 }  // namespace inferlab::engine

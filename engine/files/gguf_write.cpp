@@ -34,7 +34,7 @@ std::string header(const Metadata& metadata, std::span<const TensorSource> tenso
   return out;
 }
 
-void write_all(std::ofstream& out, const Metadata& metadata, std::span<const TensorSource> tensors) {
+void write_all(std::ostream& out, const Metadata& metadata, std::span<const TensorSource> tensors) {
   const auto pad = [&] { out << std::string(-static_cast<size_t>(out.tellp()) % kDefaultAlignment, '\0'); };
   out << header(metadata, tensors);
   pad();
@@ -48,7 +48,6 @@ void write_all(std::ofstream& out, const Metadata& metadata, std::span<const Ten
     }
     pad();
   }
-  out.close();
 }
 
 }  // namespace
@@ -58,22 +57,27 @@ std::filesystem::path partial_path(const std::filesystem::path& path) {
 }
 
 void write_gguf(const std::filesystem::path& path, Metadata metadata, std::span<const TensorSource> tensors) {
-  namespace fs = std::filesystem;
-  if (fs::exists(path) && !fs::is_regular_file(path)) {
-    throw Error("cannot write {}: not a regular file", path.string());
-  }
   for (const std::string_view prefix : {kAlignmentKey, kSplitPrefix, kScalePrefix})
     metadata.erase_all(prefix);
   for (const TensorSource& tensor : tensors) {
     if (tensor.shape.scale == 1) continue;
     metadata.set_real(scale_key(tensor.name), checked_scale(tensor.name, tensor.shape.scale));
   }
+  write_whole(path, [&](std::ostream& out) { write_all(out, metadata, tensors); });
+}
+
+void write_whole(const std::filesystem::path& path, const std::function<void(std::ostream&)>& write) {
+  namespace fs = std::filesystem;
+  if (fs::exists(path) && !fs::is_regular_file(path)) {
+    throw Error("cannot write {}: not a regular file", path.string());
+  }
   const fs::path partial = partial_path(path);
   try {
     std::ofstream out;
     out.exceptions(std::ios::failbit | std::ios::badbit);
     out.open(partial, std::ios::binary);
-    write_all(out, metadata, tensors);
+    write(out);
+    out.close();
     fs::rename(partial, path);
   } catch (const std::ios::failure&) {
     const std::string cause = std::strerror(errno);
