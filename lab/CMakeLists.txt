@@ -35,11 +35,13 @@ add_library(lab-core STATIC
   measure/check.cpp
   measure/crew.cpp
   measure/progress.cpp
+  measure/quality.cpp
   measure/schedule.cpp
   report/csv.cpp
   report/json.cpp
   report/junit.cpp
   report/markdown.cpp
+  report/quality.cpp
   report/report.cpp
   report/summary.cpp
   report/terminal.cpp
@@ -75,8 +77,8 @@ target_link_libraries(lab PRIVATE lab-core CLI11::CLI11)
 add_dependencies(lab lab-engine lab-worker-engine lab-worker-kernels lab-worker-llama-cpp)
 
 inferlab_test(lab-test
-  SOURCES cli/cli_test.cpp cli/files_test.cpp cli/outside_test.cpp explain/findings_test.cpp host/host_test.cpp
-          import/import_test.cpp matrix/matrix_test.cpp measure/schedule_test.cpp report/report_test.cpp stats/stats_test.cpp
+  SOURCES cli/cli_test.cpp cli/evaluation_test.cpp cli/files_test.cpp cli/outside_test.cpp explain/findings_test.cpp
+          host/host_test.cpp import/import_test.cpp matrix/matrix_test.cpp measure/schedule_test.cpp report/report_test.cpp stats/stats_test.cpp
   LINK lab-core)
 if(BUILD_TESTING)
   target_compile_definitions(lab-test PRIVATE INFERLAB_SOURCE="${PROJECT_SOURCE_DIR}")

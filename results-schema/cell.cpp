@@ -11,12 +11,15 @@ namespace {
 struct Axis {
   std::string_view name;
   std::string_view fallback;
+  bool has_place = true;  // in an id
 };
 
 // Stored cells depend on these defaults: never change one.
-constexpr std::array kAxes{Axis{"runner", "engine"},   Axis{"model", ""},   Axis{"kernel", ""},
-                           Axis{"type", "stored"},     Axis{"isa", "auto"}, Axis{"backend", "cpu"},
-                           Axis{"threads", "default"}, Axis{"test", ""}};
+constexpr std::array kAxes{
+    Axis{"runner", "engine"},   Axis{"model", ""},   Axis{"kernel", ""},
+    Axis{"type", "stored"},     Axis{"isa", "auto"}, Axis{"backend", "cpu"},
+    Axis{"threads", "default"}, Axis{"test", ""},    Axis{"activations", "auto", false},
+    Axis{"kv", "f16", false}};
 
 std::string_view fallback(std::string_view axis) {
   const auto* found = std::ranges::find(kAxes, axis, &Axis::name);
@@ -49,8 +52,9 @@ std::string Cell::id() const {
                                 : fmt::format("{}/{}{}/{}/{}/{}/t{}/{}", c["runner"], c["model"], c["kernel"],
                                               c["type"], c["isa"], c["backend"], c["threads"], c["test"]);
   for (const auto& [axis, value] : axes_) {
+    const auto* known = std::ranges::find(kAxes, axis, &Axis::name);
     const bool shown =
-        has_subject ? std::ranges::count(kAxes, axis, &Axis::name) > 0 : axis == "runner" || axis == "test";
+        has_subject ? known != kAxes.end() && known->has_place : axis == "runner" || axis == "test";
     if (!shown) id += fmt::format("/{}={}", axis, value);
   }
   return id;

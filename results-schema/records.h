@@ -150,4 +150,27 @@ struct Round {
   bool restarts = false;  // earlier rounds of these arms were set aside, and no longer count
 };
 
+// How well a model predicted some tokens, by itself and against a reference.
+struct Scores {
+  int64_t tokens = 0;
+  double perplexity = 0;
+  double perplexity_error = 0;  // standard
+  double divergence = 0;        // KL, the mean over tokens
+  double flips = 0;             // the share of tokens whose likeliest successor is not the reference's
+
+  bool operator==(const Scores&) const = default;
+};
+
+// Of one form of a model: a weight type, an activation type and a KV type.
+struct Quality {
+  std::string build;
+  Cell cell;
+  Cell reference;
+  std::string inputs;  // a hash of the model file and the tokens
+  int64_t bytes = 0;   // of the model file
+  Scores scores;
+
+  bool operator==(const Quality&) const = default;
+};
+
 }  // namespace inferlab::lab

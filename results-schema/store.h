@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <memory>
 #include <set>
+#include <span>
 
 #include "results-schema/records.h"
 
@@ -33,6 +34,7 @@ class Store {
   void add(const Build& build);
   void add(const Run& run);  // again, to record its steal time
   void add(const Round& round);
+  void add(const std::string& run, std::span<const Quality> qualities);
   // All or nothing. Gives the number of rounds that were new.
   size_t add(const Batch& batch);
 
@@ -48,6 +50,7 @@ class Store {
   // Every round on a host in which one of the builds took part, oldest first.
   [[nodiscard]] std::vector<Round> rounds(const std::string& host, const std::set<std::string>& builds) const;
   [[nodiscard]] Repeats repeats(const std::string& host, const Cell& cell) const;
+  [[nodiscard]] std::vector<Quality> qualities(const std::string& run) const;
 
  private:
   std::shared_ptr<SQLite::Database> db_;

@@ -15,6 +15,7 @@ class Row {
   SQLite::Column next() { return query_->getColumn(column_++); }
   std::string text() { return next().getString(); }
   int64_t integer() { return next().getInt64(); }
+  Cell cell() { return Cell(nlohmann::json::parse(text()).get<Settings>()); }
   double real() { return next().getDouble(); }
 
  private:
@@ -132,9 +133,7 @@ std::set<Cell> Store::measured_cells(const std::string& host, const std::string&
         SELECT cell FROM arms CROSS JOIN rounds ON rounds.id = arms.round CROSS JOIN runs ON runs.id = rounds.run
         WHERE build = (SELECT id FROM builds WHERE uid = ?) AND seconds IS NOT NULL
           AND host = (SELECT id FROM hosts WHERE uid = ?)))";
-  const std::vector<Cell> cells = collect(statement(*db_, kSql, build, host), [](Row r) {
-    return Cell(nlohmann::json::parse(r.text()).get<Settings>());
-  });
+  const std::vector<Cell> cells = collect(statement(*db_, kSql, build, host), [](Row r) { return r.cell(); });
   return {cells.begin(), cells.end()};
 }
 
@@ -203,6 +202,18 @@ Repeats Store::repeats(const std::string& host, const Cell& cell) const {
     if (times.size() > 1) repeats.push_back(std::move(times));
   }
   return repeats;
+}
+
+std::vector<Quality> Store::qualities(const std::string& run) const {
+  constexpr const char* kSql = R"(
+      SELECT builds.uid, cells.axes, best.axes, inputs, bytes, tokens, perplexity, perplexity_error, kl_divergence, flips
+      FROM qualities JOIN builds ON builds.id = build JOIN cells ON cells.id = cell
+      JOIN cells AS best ON best.id = reference
+      WHERE run = (SELECT id FROM runs WHERE uid = ?) ORDER BY qualities.id)";
+  return collect(statement(*db_, kSql, run), [](Row r) {
+    return Quality{r.text(), r.cell(),    r.cell(),
+                   r.text(), r.integer(), {r.integer(), r.real(), r.real(), r.real(), r.real()}};
+  });
 }
 
 }  // namespace inferlab::lab

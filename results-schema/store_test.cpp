@@ -53,6 +53,8 @@ TEST(Cell, LeavesDefaultsOutOfItsKeyAndShowsThemInItsId) {
   EXPECT_EQ(Cell({{"model", "m"}, {"isa", "auto"}, {"backend", "cpu"}}), Cell(Settings{{"model", "m"}}));
   EXPECT_EQ(Cell({{"model", "m"}, {"threads", "2"}, {"test", "tg8"}, {"new", "x"}}).id(),
             "engine/m/stored/auto/cpu/t2/tg8/new=x");
+  EXPECT_EQ(Cell({{"model", "m"}, {"test", "tg8"}, {"activations", "int8"}, {"kv", "f16"}}).id(),
+            "engine/m/stored/auto/cpu/tdefault/tg8/activations=int8");
 }
 
 RC_GTEST_PROP(Store, ReturnsRoundsAsTheyWereAdded,
@@ -146,6 +148,18 @@ TEST(Store, OpensTheFirstFormatWhole) {
   EXPECT_EQ(read.routes.at(0).seconds, 0.5);
   EXPECT_EQ(read.link_seed, 0);
   EXPECT_EQ(db.execAndGet("SELECT kernel || calls FROM v_routes").getString(), "gemv7");
+
+  Store store(folder / "old.db");
+  const std::vector<Quality> qualities{{"b",
+                                        Cell({{"test", "a"}, {"kv", "f32"}}),
+                                        Cell(Settings{{"test", "b"}}),
+                                        "hash",
+                                        1 << 30,
+                                        {255, 7.5, 0.25, 0.01, 0.125}}};
+  store.add("r", qualities);
+  EXPECT_EQ(store.qualities("r"), qualities);
+  EXPECT_EQ(db.execAndGet("SELECT reference || ' ' || perplexity || ' ' || flips FROM v_quality").getString(),
+            "engine/b 7.5 0.125");
 }
 
 TEST(Store, RefusesNewerAndForeignFilesUntouched) {

@@ -29,14 +29,18 @@ int64_t intern(SQLite::Database& db, std::string_view table, std::string_view co
   return db.getLastInsertRowid();
 }
 
+int64_t intern(SQLite::Database& db, const Cell& cell) {
+  return intern(db, "cells", "name, axes", cell.id(), json_text(cell.axes()));
+}
+
 void add_arm(SQLite::Database& db, int64_t run, int64_t round, int64_t position, const Arm& arm) {
   const int64_t build = id_of(db, "builds", arm.build);
   statement(db, "INSERT OR IGNORE INTO run_builds VALUES (?, ?)", run, build).exec();
-  SQLite::Statement insert = statement(
-      db, "INSERT INTO arms VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, coalesce(?, x''), ?, ?)", round,
-      position, build, intern(db, "cells", "name, axes", arm.cell.id(), json_text(arm.cell.axes())),
-      std::string(name(arm.status)), arm.message, intern(db, "workloads", "json", json_text(arm.workload)),
-      intern(db, "settings", "json", json_text(arm.settings)));
+  SQLite::Statement insert =
+      statement(db, "INSERT INTO arms VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, coalesce(?, x''), ?, ?)",
+                round, position, build, intern(db, arm.cell), std::string(name(arm.status)), arm.message,
+                intern(db, "workloads", "json", json_text(arm.workload)),
+                intern(db, "settings", "json", json_text(arm.settings)));
   if (arm.status == Status::ok) insert.bind(9, arm.pass_seconds());
   insert.bind(10, arm.slices.data(), static_cast<int>(arm.slices.size() * sizeof(float)));
   insert.bind(11, json_text(arm.metrics));
@@ -121,6 +125,19 @@ void Store::add(const Run& r) {
 void Store::add(const Round& round) {
   SQLite::Transaction transaction(*db_, kWriting);
   add_round(*db_, round);
+  transaction.commit();
+}
+
+void Store::add(const std::string& run, std::span<const Quality> qualities) {
+  SQLite::Transaction transaction(*db_, kWriting);
+  for (const Quality& q : qualities) {
+    const Scores& s = q.scores;
+    statement(*db_, "INSERT INTO qualities VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+              id_of(*db_, "runs", run), id_of(*db_, "builds", q.build), intern(*db_, q.cell),
+              intern(*db_, q.reference), q.inputs, q.bytes, s.tokens, s.perplexity, s.perplexity_error,
+              s.divergence, s.flips)
+        .exec();
+  }
   transaction.commit();
 }
 

@@ -14,6 +14,8 @@ foreach(runner engine kernels)
   add_executable(lab-worker-${runner} ${runner}/worker.cpp)
   target_link_libraries(lab-worker-${runner} PRIVATE worker)
 endforeach()
+target_sources(lab-worker-engine PRIVATE engine/evaluation.cpp engine/pass.cpp)
+target_link_libraries(lab-worker-engine PRIVATE nlohmann_json::nlohmann_json)
 
 if(INFERLAB_WORKERS_ONLY)
   return()

@@ -38,7 +38,7 @@ class Crossing final : public Worker {
     return std::nullopt;
   }
 
-  std::optional<size_t> output(const Cell& cell, const Input& input,
+  std::optional<Output> output(const Cell& cell, const Input& input,
                                const std::filesystem::path& file) override {
     return inner_->output(own(cell), input, file);
   }
@@ -63,6 +63,10 @@ class Crossing final : public Worker {
 Cell for_the_engine(const Cell& cell) {
   Cell ours;
   for (const char* axis : {"model", "type", "isa", "backend", "threads", "test"}) ours.set(axis, cell[axis]);
+  // The engine has one type for both. It refuses this spelling of two.
+  const std::string keys = cell["type_k"].empty() ? "f16" : cell["type_k"];
+  const std::string values = cell["type_v"].empty() ? "f16" : cell["type_v"];
+  ours.set("kv", keys == values ? keys : keys + "+" + values);
   return ours;
 }
 

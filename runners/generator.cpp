@@ -2,7 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include <fstream>
+
 #include "results-schema/error.h"
+#include "runners/hash.h"
 
 namespace inferlab::lab {
 
@@ -25,7 +28,13 @@ const std::string& Generator::ask(std::vector<std::string> arguments) {
 const Generator::Names& Generator::names() {
   if (names_) return *names_;
   const auto list = nlohmann::json::parse(ask({"list"}));
-  Names names{list.at("types"), list.at("isas"), list.at("backends"), {}, {}};
+  Names names{list.at("types"),
+              list.at("isas"),
+              list.at("backends"),
+              list.at("activations"),
+              list.at("kv_types"),
+              {},
+              {}};
   for (const auto& [name, shape] : list.at("shapes").items()) names.shapes[name] = shape.at("layers");
   for (const auto& [name, format] : list.at("formats").items()) names.formats[name] = format.at("block");
   return names_.emplace(std::move(names));
@@ -48,6 +57,17 @@ Input Generator::convert(const fs::path& model, const std::string& type) {
 Input Generator::inspect(const fs::path& model) {
   const auto info = nlohmann::json::parse(ask({"info", fs::absolute(model).string()}));
   return {fs::absolute(model), info.at("hash"), info.at("bytes")};
+}
+
+Input Generator::with_tokens(Input model, std::vector<std::string> flags) {
+  flags.insert(flags.begin(), {"perplexity", "--print-tokens", "-m", model.path.string()});
+  const std::string& tokens = ask(std::move(flags));
+  model.hash = hash_of({model.hash, tokens});
+  model.tokens = cache_ / (hash_of({tokens}) + ".json");
+  fs::create_directories(cache_);
+  if (!(std::ofstream(model.tokens) << tokens << std::flush))
+    throw Error("cannot write {}", model.tokens.string());
+  return model;
 }
 
 }  // namespace inferlab::lab

@@ -9,7 +9,7 @@ namespace inferlab::lab {
 class Generator {
  public:
   struct Names {
-    std::vector<std::string> types, isas, backends;
+    std::vector<std::string> types, isas, backends, activations, kv_types;
     std::map<std::string, size_t> shapes;   // and their layers
     std::map<std::string, size_t> formats;  // and the values in a block
   };
@@ -22,6 +22,8 @@ class Generator {
   Input synthesize(const std::string& shape, const std::string& type);
   Input convert(const std::filesystem::path& model, const std::string& type);
   Input inspect(const std::filesystem::path& model);
+  // The model with the tokens that `lab-engine perplexity` would run on it, given these flags.
+  Input with_tokens(Input model, std::vector<std::string> flags);
 
  private:
   const std::string& ask(std::vector<std::string> arguments);

@@ -12,6 +12,8 @@ namespace inferlab::lab {
 struct RunnerContext {
   Generator generator;
   std::map<std::string, std::filesystem::path> models;  // real ones, by the name that cells use
+  // What real models are evaluated on, by the axis that names it in a cell: "text" or "tasks".
+  std::map<std::string, std::filesystem::path> texts = {};
 };
 
 // An outside subject, as it lies on this host.

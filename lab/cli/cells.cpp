@@ -139,6 +139,7 @@ std::string cell_flags(const Options& options) {
   for (const auto& [flag, values] : options.axes) {
     flags += fmt::format(" --{} {}", flag, shell_word(fmt::to_string(fmt::join(values, ","))));
   }
+  for (const auto& [flag, path] : options.texts) flags += fmt::format(" --{} {}", flag, shell_word(path));
   for (const std::string& threshold : options.thresholds) flags += " --threshold " + shell_word(threshold);
   for (const std::string& figure : options.figures) flags += " --figure " + shell_word(figure);
   return flags;

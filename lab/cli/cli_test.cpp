@@ -247,7 +247,8 @@ TEST_F(Cli, InitWritesAPipelineAndOverwritesNothingUnasked) {
 
   EXPECT_THAT(shell("rm lab.toml; touch .gitlab-ci.yml; lab init").out,
               StartsWith("wrote .lab-gate.gitlab-ci.yml\nwrote lab.toml\n"));
-  EXPECT_EQ(lab_json("gate master --dry-run")["cells"].size(), 100);
+  EXPECT_EQ(lab_json("gate master --dry-run")["cells"],
+            json::parse(shell("cd .. && lab run --matrix --dry-run -o json").out)["cells"]);
 }
 
 TEST_F(Cli, ShortLivedRunnersCanShareAName) {

@@ -31,6 +31,15 @@ void add_axis(CLI::App& command, Options& o, const std::string& flags, const std
       ->group("Cells");
 }
 
+void add_text(CLI::App& command, Options& o, const std::string& flags, const std::string& help) {
+  const std::string name = flags.substr(flags.find("--") + 2);
+  command
+      .add_option_function<std::string>(
+          flags, [&o, name](const std::string& path) { o.texts[name] = path; }, help)
+      ->check(CLI::ExistingFile)
+      ->group("Cells");
+}
+
 void add_common(CLI::App& command, Options& o) {
   add_axis(command, o, "-m,--model",
            "GGUF files, Hugging Face folders, or generated shapes such as tinyllama");
@@ -41,6 +50,10 @@ void add_common(CLI::App& command, Options& o) {
   add_axis(command, o, "--test", "Tests by name, such as tg32@d4096");
   add_axis(command, o, "-t,--threads", "Threads");
   add_axis(command, o, "--type", "Weight types, such as q4_k_m");
+  add_axis(command, o, "--activations", "What weights are multiplied with: auto, f32, bf16 or int8");
+  add_axis(command, o, "--kv", "Types of the KV cache: f16, bf16, f32 or q8_0");
+  add_text(command, o, "-f,--text", "A text for a real model's ppl, kld and imatrix tests, and its quality");
+  add_text(command, o, "--tasks", "HellaSwag tasks for a real model, in llama.cpp's format");
   add_axis(command, o, "--isa", "Instruction sets, such as avx2 or scalar");
   add_axis(command, o, "--backend", "Back ends");
   add_axis(command, o, "--runner",
@@ -195,6 +208,8 @@ int run(int argc, char** argv) {
   add_build(*measure, o);
   measure->add_option("--baseline", o.baseline,
                       "What to judge against (default: the main branch's stored results)");
+  measure->add_flag("--no-quality", o.no_quality,
+                    "Leave out perplexity and KL divergence beside the types' speeds");
   measure->add_option("-r,--rounds,--repetitions", o.rounds, "Rounds for each cell")
       ->capture_default_str()
       ->check(CLI::Range(1, 256));

@@ -14,6 +14,7 @@ struct Options {
   std::string format = "term";
   std::string matrix_file;
   bool matrix = false;
+  std::map<std::string, std::string> texts;              // by long flag, without the dashes
   std::map<std::string, std::vector<std::string>> axes;  // by long flag, without the dashes
   std::vector<std::string> only;
   std::vector<std::string> thresholds;  // "5%", or "PATTERN=5%"
@@ -28,6 +29,7 @@ struct Options {
   // lab run and lab calibrate
   std::string build;
   std::string baseline;
+  bool no_quality = false;
   size_t rounds = 4;
   size_t trials = 5;
   std::vector<std::string> planted{"0", "1%", "2%", "5%", "10%"};

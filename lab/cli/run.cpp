@@ -36,6 +36,7 @@ void find_drift(const Question& question, Report& report) {
 std::vector<Finding> find_problems(Workspace& workspace, const Runnable& build, const Comparison& comparison,
                                    Seconds budget) {
   std::vector<Finding> findings = unused_isa_findings("the build", build.unused_isas);
+  std::ranges::copy(scalar_route_findings(comparison.cells), std::back_inserter(findings));
   const std::vector<Suspicion> suspects = suspicions(comparison.cells, workspace.isas(), workspace.host());
   std::vector<Round> rounds;
   Scheduler scheduler(workspace.bench(budget), rounds);
@@ -66,6 +67,8 @@ class Measurer {
   void run() {
     if (options_->dry_run) return workspace_.print_cells(cells_);
     workspace_.prepare(cells_);
+    const std::vector<Contest> contests =
+        options_->no_quality ? std::vector<Contest>{} : workspace_.contests(cells_);
     const Runnable& head = workspace_.built(side_, cells_);
     report_.notes = workspace_.agree({&side_});
     workspace_.check_requirements(head);
@@ -79,6 +82,7 @@ class Measurer {
     if (baseline_ && workspace_.builder().can_build(baseline_->side)) confirm(*baseline_);
     Comparison comparison = judge(rounds_, cells_, question_);
     report_.findings = find_problems(workspace_, head, comparison, budget);
+    workspace_.measure_quality(head, contests, report_.notes);
     workspace_.finish();
     print(head.build, std::move(comparison));
   }
@@ -128,9 +132,10 @@ class Measurer {
     const Store* store = workspace_.store();
     report_.head = side_.label;
     report_.threshold = question_.threshold;
-    report_.hosts.push_back({workspace_.host(),
-                             store != nullptr ? store->run(workspace_.run_id()) : std::nullopt,
-                             baseline_ ? baseline_->build : std::nullopt, head, std::move(comparison)});
+    report_.hosts.push_back(
+        {workspace_.host(), store != nullptr ? store->run(workspace_.run_id()) : std::nullopt,
+         baseline_ ? baseline_->build : std::nullopt, head, std::move(comparison),
+         store != nullptr ? store->qualities(workspace_.run_id()) : std::vector<Quality>{}});
     find_drift(question_, report_);
     report_.notes.push_back(fmt::format("stored in {}{}", workspace_.store_path(),
                                         baseline_ ? "" : "; the next run will be judged against it"));

@@ -12,6 +12,7 @@
 #include "lab/report/text.h"
 #include "runners/choices.h"
 #include "runners/crossing.h"
+#include "runners/protocol/names.h"
 
 namespace inferlab::lab {
 namespace {
@@ -65,6 +66,8 @@ Workspace::Workspace(const Options& options)
   if (!options.budget.empty()) config_.budget = parse_duration(options.budget);
   if (!options.timeout.empty()) config_.timeout = parse_duration(options.timeout);
   context_.models = config_.models;
+  context_.texts = config_.texts;
+  for (const auto& [axis, path] : options.texts) context_.texts[axis] = fs::absolute(path);
   installed_.label = "the installed engine";
   installed_.path = installed_.argument = program_folder();
 
@@ -233,6 +236,21 @@ void Workspace::make_references(std::span<const Cell> cells,
         input.reference =
             references.find_or_make(*build, runner.outside ? cell : on_scalar_kernels(cell), input);
     }
+  }
+}
+
+std::vector<Contest> Workspace::contests(std::span<const Cell> cells) {
+  progress_.update("preparing the most precise form of each model", {});
+  return lab::contests(cells, context_);
+}
+
+void Workspace::measure_quality(const Runnable& runnable, std::span<const Contest> contests,
+                                std::vector<std::string>& notes) {
+  if (!run_stored_) return;
+  const Contender build = contender_of(runnable, config_.timeout * kQualityChunks);
+  for (const Contest& contest : contests) {
+    progress_.update("measuring the quality of " + contest.front().cell["model"], {});
+    writable_store().add(run_.id, lab::measure_quality(build, contest, cache_ / "predictions", notes));
   }
 }
 

@@ -5,6 +5,7 @@
 #include "lab/host/conditions.h"
 #include "lab/matrix/config.h"
 #include "lab/measure/progress.h"
+#include "lab/measure/quality.h"
 #include "lab/measure/schedule.h"
 #include "lab/report/report.h"
 
@@ -50,6 +51,11 @@ class Workspace {
   // The right outputs come from the scalar kernels of the first of these builds that can run the cell. For a
   // peer they are the installed engine's, or if that cannot run the model, the peer's own output stands in.
   void make_references(std::span<const Cell> cells, std::initializer_list<const Contender*> trusted);
+  // Makes their inputs, so that a bad text stops the lab before it measures.
+  std::vector<Contest> contests(std::span<const Cell> cells);
+  // After the run's rounds. Stores the results, and adds notes on what is missing.
+  void measure_quality(const Runnable& runnable, std::span<const Contest> contests,
+                       std::vector<std::string>& notes);
   // Its clock starts now.
   Bench bench(Seconds budget);
   // Decides the chosen cells in paired rounds, and then profiles those that moved.

@@ -13,6 +13,9 @@ struct Finding {
 // None, or one that names them all.
 std::vector<Finding> unused_isa_findings(const std::string& build, std::span<const std::string> isas);
 
+// One for each scalar kernel that served cells with a vector ISA.
+std::vector<Finding> scalar_route_findings(std::span<const CellResult> results);
+
 struct Suspicion {
   std::string rule;
   std::string expectation;  // in words: what went against it

@@ -31,11 +31,14 @@ Traits traits(const CellResult& result) {
              {4, "on " + resolved("isa")},
              {5, "on the " + cell["backend"] + " back end"},
              {6, fmt::format("with {} thread{}", threads, threads == "1" ? "" : "s")}};
+  if (cell.axes().contains("activations"))
+    all.insert({7, fmt::format("with {} activations", cell["activations"])});
+  if (cell.axes().contains("kv")) all.insert({8, fmt::format("with the cache in {}", cell["kv"])});
   const std::optional<TestName> test = TestName::parse(cell["test"]);
   if (!test) return all;
   if (test->kind != "n") all.insert({-1, test->kind});
   if (test->depth > 0) all.insert({3, fmt::format("at depth {}", test->depth)});
-  if (test->kind == "pp" || test->kind == "n" || test->kind == "tg") {
+  if (test->kind == "pp" || test->kind == "n" || test->kind == "tg" || test->kind == "np") {
     const size_t batch = test->kind == "tg" ? 1 : test->tokens;
     all.insert({2, batch == 1 ? "at batch 1" : batch <= 9 ? "at batch 2 to 9" : "at batch 10 or more"});
   }

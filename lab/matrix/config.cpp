@@ -24,7 +24,7 @@ class Reader {
   explicit Reader(const fs::path& file) : file_(file.string()), folder_(fs::absolute(file).parent_path()) {}
 
   void read(const toml::table& root, Config& config) const {
-    check_keys(root, {"matrix", "models", "build", "gate", "require"});
+    check_keys(root, {"matrix", "models", "evaluation", "build", "gate", "require"});
     if (const toml::node* matrix = root.get("matrix")) {
       config.matrix.clear();
       for (const toml::node* block : elements(*matrix)) {
@@ -36,6 +36,10 @@ class Reader {
         throw Error("{}: a model's name cannot hold a /", at(path));
       }
       config.models[std::string(name.str())] = folder_ / with_home(text(path));
+    }
+    check_keys(section(root, "evaluation"), {"text", "tasks"});
+    for (const auto& [axis, path] : section(root, "evaluation")) {
+      config.texts[std::string(axis.str())] = folder_ / with_home(text(path));
     }
     const toml::table& build = section(root, "build");
     check_keys(build, {"command", "variants"});

@@ -8,9 +8,10 @@ namespace inferlab::lab {
 struct Config {
   std::vector<Block> matrix;
   std::map<std::string, std::filesystem::path> models;
-  std::map<std::string, std::string> variants;  // build commands; "default" is always there
-  AxisValues required;                          // ISAs and back ends that the host must offer
-  std::string main_branch;                      // empty: main or master
+  std::map<std::string, std::filesystem::path> texts;  // as in RunnerContext
+  std::map<std::string, std::string> variants;         // build commands; "default" is always there
+  AxisValues required;                                 // ISAs and back ends that the host must offer
+  std::string main_branch;                             // empty: main or master
   double threshold = 0;
   std::map<std::string, double> thresholds;  // by cell pattern
   Seconds budget{};

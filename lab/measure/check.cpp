@@ -8,6 +8,7 @@
 #include "lab/stats/metrics.h"
 #include "runners/crossing.h"
 #include "runners/hash.h"
+#include "runners/runner.h"
 #include "runners/temporary.h"
 
 namespace inferlab::lab {
@@ -16,6 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr double kHuge = 1e30;  // JSON has no infinity
+constexpr double kTiny = 1e-9;  // a row that is exact must not outweigh the others
 constexpr size_t kKeptBuilds = 4;
 
 std::vector<float> read_floats(const fs::path& path) {
@@ -43,39 +45,46 @@ double divergence(std::span<const float> got, std::span<const float> want) {
   const double want_total = log_sum_exp(want);
   double sum = 0;
   for (size_t i = 0; i < want.size(); ++i) {
-    sum += std::exp(want[i] - want_total) * (want[i] - want_total - got[i] + got_total);
+    sum += std::exp(want[i] - want_total) * ((want[i] - want_total) - (got[i] - got_total));
   }
   return sum;
 }
 
 }  // namespace
 
-double output_error(std::span<const float> got, std::span<const float> want, size_t row) {
+double output_error(std::span<const float> got, std::span<const float> want, size_t row, bool routed) {
   if (got.size() != want.size() || want.empty() || (row > 0 && want.size() % row != 0)) return kHuge;
   double error = 0;
+  double logs = 0;
   double scale = 0;
   for (size_t i = 0; i < want.size(); i += std::max<size_t>(row, 1)) {
-    error += row > 0 ? divergence(got.subspan(i, row), want.subspan(i, row)) : std::pow(got[i] - want[i], 2);
+    const double part =
+        row > 0 ? divergence(got.subspan(i, row), want.subspan(i, row)) : std::pow(got[i] - want[i], 2);
+    error += part;
+    if (routed) logs += std::log(std::max(part, kTiny));
     scale += row > 0 ? 1 : std::pow(want[i], 2);
   }
+  if (routed && error > 0 && error / scale <= kHopelessDivergence) return std::exp(logs / scale);
   return error == 0 ? 0 : std::isfinite(error / scale) ? std::clamp(error / scale, 0.0, kHuge) : kHuge;
 }
 
 void check_output(Worker& worker, const Input& input, Arm& arm) {
   if (input.reference.empty()) return;
   const Temporary output(input.reference.parent_path());
-  if (const std::optional<size_t> row = worker.output(checked_cell(arm.cell, input), input, output.path)) {
-    arm.metrics[*row == 0                 ? kSquaredError
+  if (const auto kind = worker.output(checked_cell(arm.cell, input), input, output.path)) {
+    arm.metrics[kind->logits_per_row == 0 ? kSquaredError
                 : input.reference_is_base ? kDrift
                                           : kDivergence] =
-        output_error(read_floats(output.path), read_floats(input.reference), *row);
+        output_error(read_floats(output.path), read_floats(input.reference), kind->logits_per_row,
+                     kind->routed);
   }
 }
 
 Cell on_scalar_kernels(const Cell& cell) {
-  Cell scalar = cell["runner"] == "kernels" ? cell : for_the_engine(cell);
+  Cell scalar = find_runner(cell["runner"]).outside ? for_the_engine(cell) : cell;
   scalar.set("isa", "scalar");
-  for (const char* axis : {"backend", "threads"}) scalar.set(axis, "");
+  // A reference that rounded as the cell does would leave only the chance of rounding the other way.
+  for (const char* axis : {"backend", "threads", "activations", "kv"}) scalar.set(axis, "");
   return scalar;
 }
 

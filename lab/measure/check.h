@@ -11,7 +11,9 @@ struct Contender;
 
 // The mean KL divergence over rows of logits, or with no `row`, the squared error relative to the reference's
 // size. Huge if the sizes differ or a value is not finite.
-double output_error(std::span<const float> got, std::span<const float> want, size_t row);
+// If the logits are `routed`, a near tie between two experts can put any one row far off. The mean is then
+// the geometric one, which a few such rows hardly move, unless the plain one is hopeless.
+double output_error(std::span<const float> got, std::span<const float> want, size_t row, bool routed = false);
 
 // Adds that error to the arm's metrics, if there is a reference and the worker can give its output.
 void check_output(Worker& worker, const Input& input, Arm& arm);

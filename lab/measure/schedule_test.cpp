@@ -50,7 +50,7 @@ class FakeWorker final : public Worker {
   std::vector<Route> profile(size_t index) override {
     return {{"matmul", "f32", 1, 1, 1, index == 4 ? "last" : "most", "", 1, 0.5}};
   }
-  std::optional<size_t> output(const Cell& /*cell*/, const Input& /*input*/,
+  std::optional<Output> output(const Cell& /*cell*/, const Input& /*input*/,
                                const std::filesystem::path& /*file*/) override {
     return {};
   }

@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "lab/report/quality.h"
 #include "lab/report/summary.h"
 #include "lab/stats/phases.h"
 
@@ -59,9 +60,14 @@ void add_estimate(const Estimate& estimate, Json& out) {
   if (estimate.freedom > 0) out["interval"] = estimate.interval();
 }
 
-Json cell_json(const CellResult& r, const HostReport& host) {
+Json speed_json(const CellResult& r) {
   Json out{{"id", r.cell.id()}, {"test", r.cell["test"]}, {"value", nullptr}, {"unit", nullptr}};
   if (r.head) out.update({{"value", r.head->value()}, {"unit", r.head->workload.unit}});
+  return out;
+}
+
+Json cell_json(const CellResult& r, const HostReport& host) {
+  Json out = speed_json(r);
   if (r.verdict) out["verdict"] = name(*r.verdict);
   if (r.estimate) add_estimate(*r.estimate, out);
   if (r.verdict) out.update({{"cause", cause_line(r, host)}, {"paired", r.paired}});
@@ -88,6 +94,21 @@ Json cell_json(const CellResult& r, const HostReport& host) {
   return out;
 }
 
+Json quality_json(const Quality& q, const HostReport& host) {
+  Json out{{"id", q.cell.id()},
+           {"axes", q.cell.axes()},
+           {"reference", q.reference.id()},
+           {"bytes", q.bytes},
+           {"tokens", q.scores.tokens},
+           {"perplexity", q.scores.perplexity},
+           {"perplexity_error", q.scores.perplexity_error},
+           {"kl_divergence", q.scores.divergence},
+           {"flips", q.scores.flips},
+           {"speeds", Json::array()}};
+  for (const CellResult* result : speeds_of(q, host)) out["speeds"].push_back(speed_json(*result));
+  return out;
+}
+
 std::string report_text(const Report& report, const Style& /*style*/) {
   Json out;
   if (const std::optional<Verdict> verdict = report.verdict()) out["verdict"] = name(*verdict);
@@ -101,6 +122,7 @@ std::string report_text(const Report& report, const Style& /*style*/) {
   }
   for (const HostReport& host : report.hosts) {
     for (const CellResult& result : host.comparison.cells) out["cells"].push_back(cell_json(result, host));
+    for (const Quality& quality : host.qualities) out["quality"].push_back(quality_json(quality, host));
     Json entry = host_json(host.host);
     if (host.run) entry["run"] = run_json(*host.run);
     if (host.base) entry["base"] = build_json(*host.base);

@@ -12,6 +12,7 @@ struct HostReport {
   std::optional<Run> run;  // the latest that the head took part in
   std::optional<Build> base, head;
   Comparison comparison;
+  std::vector<Quality> qualities = {};  // of the head
 };
 
 struct Report {

@@ -7,6 +7,7 @@
 
 #include "lab/explain/causes.h"
 #include "lab/explain/kinship.h"
+#include "lab/report/quality.h"
 #include "lab/report/text.h"
 
 namespace inferlab::lab {
@@ -47,10 +48,10 @@ Table speeds_table(const Results& results) {
     const auto limit = m.nearest_limit();
     const std::string verdict(r->verdict ? name(*r->verdict) : "");
     table.rows.push_back(
-        {r->cell.id(), fmt::format("{} {}", figure(m.value()), m.workload.unit),
-         m.rounds > 1 ? fmt::format("{:.1f}%", 100 * m.spread) : "", rate(m.workload.flops),
-         rate(m.workload.bytes), limit ? fmt::format("{:.0f}% of {}", 100 * limit->second, limit->first) : "",
-         resolved(*r), r->estimate ? fmt::format("{}: {}", verdict, describe(*r->estimate)) : verdict});
+        {r->cell.id(), head_speed(*r), m.rounds > 1 ? fmt::format("{:.1f}%", 100 * m.spread) : "",
+         rate(m.workload.flops), rate(m.workload.bytes),
+         limit ? fmt::format("{:.0f}% of {}", 100 * limit->second, limit->first) : "", resolved(*r),
+         r->estimate ? fmt::format("{}: {}", verdict, describe(*r->estimate)) : verdict});
   }
   return table;
 }
@@ -211,6 +212,10 @@ std::string headline(const Report& report, Verdict verdict) {
 
 }  // namespace
 
+std::string head_speed(const CellResult& result) {
+  return result.head ? fmt::format("{} {}", figure(result.head->value()), result.head->workload.unit) : "";
+}
+
 std::string cause_line(const CellResult& result, const HostReport& host) {
   const std::vector<std::string> lines = cause_lines(result, host);
   return lines.empty() ? result.note : fmt::to_string(fmt::join(lines, ". "));
@@ -267,7 +272,10 @@ Summary summarize(const Report& report) {
   if (blocks(verdict) && report.kind == Report::Kind::gate) summary.answer = "blocked";
   std::ranges::transform(summary.answer, summary.answer.begin(),
                          [](unsigned char c) { return std::toupper(c); });
-  for (const HostReport& host : report.hosts) summary.sections.push_back(make_section(host, report));
+  for (const HostReport& host : report.hosts) {
+    summary.sections.push_back(make_section(host, report));
+    std::ranges::move(quality_sections(host), std::back_inserter(summary.sections));
+  }
   for (const Finding& finding : report.findings) {
     summary.notes.push_back(fmt::format("finding ({}): {}", finding.rule, finding.message));
   }

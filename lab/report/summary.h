@@ -40,6 +40,9 @@ Summary summarize(const Report& report);
 Summary summarize(const Calibration& calibration);
 Summary summarize(const Imported& imported);
 
+// With its unit; empty if the head has none.
+std::string head_speed(const CellResult& result);
+
 // A cell's causes, or its note, in one line.
 std::string cause_line(const CellResult& result, const HostReport& host);
 

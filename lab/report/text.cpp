@@ -9,14 +9,11 @@
 #include "runners/pattern.h"
 
 namespace inferlab::lab {
-namespace {
 
 std::string byte_size(int64_t bytes) {
   const int unit = bytes >= 1 << 30 ? 3 : bytes >= 1 << 20 ? 2 : 1;
   return fmt::format("{:.4g} {}iB", std::ldexp(static_cast<double>(bytes), -10 * unit), " KMG"[unit]);
 }
-
-}  // namespace
 
 std::string printable(std::string text) {
   std::ranges::replace_if(text, [](unsigned char c) { return c < 32 || c == 127; }, ' ');

@@ -19,6 +19,7 @@ std::string shell_word(const std::string& text);
 std::string csv_line(const std::vector<std::string>& fields);
 
 std::string figure(double value);  // three significant digits or more, with no exponent
+std::string byte_size(int64_t bytes);
 std::string plural(size_t count, std::string_view noun);
 
 // The CPU and its cores; the caches and memory; the features.

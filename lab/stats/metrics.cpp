@@ -39,9 +39,10 @@ struct Check {
   double hopeless;  // far beyond what int8 activations give
 };
 
-constexpr std::array kChecks{Check{kDivergence, "KL divergence from the scalar reference", 1e-6, 0.3},
-                             Check{kDrift, "KL divergence from the base", 0.05, 0.05},
-                             Check{kSquaredError, "squared error from the scalar reference", 1e-6, 0.01}};
+constexpr std::array kChecks{
+    Check{kDivergence, "KL divergence from the scalar reference", 1e-6, kHopelessDivergence},
+    Check{kDrift, "KL divergence from the base", 0.05, 0.05},
+    Check{kSquaredError, "squared error from the scalar reference", 1e-6, 0.01}};
 constexpr double kErrorGrowth = 3;  // another order of sums changes the error by far less
 
 double mean_slice(const Arm& arm) {

@@ -19,6 +19,9 @@ constexpr const char* kSquaredError = "squared_error";  // of a kernel's output,
 constexpr std::string_view kCounter = "counter.";  // events per slice
 constexpr std::string_view kLimit = "limit.";      // the share that the cell reached
 
+// Far beyond what int8 activations give.
+constexpr double kHopelessDivergence = 0.3;
+
 // A metric that got worse.
 struct Excess {
   std::string name;

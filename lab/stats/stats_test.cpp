@@ -230,6 +230,23 @@ TEST(OutputError, IsKlDivergenceOrRelativeSquaredError) {
   EXPECT_GT(output_error(std::array{0.0F}, want, 0), 1e20);
 }
 
+TEST(OutputError, OfRoutedLogitsForgivesOneRowButNotAll) {
+  constexpr size_t kRows = 48;
+  const std::vector<float> want(2 * kRows, 0);
+  const auto error = [&](float first, float others, bool routed) {
+    std::vector<float> got = want;
+    for (size_t row = 0; row < kRows; ++row) got[2 * row] = row == 0 ? first : others;
+    return output_error(got, want, 2, routed);
+  };
+  const double usual = error(0.01F, 0.01F, false);
+  EXPECT_NEAR(error(0.01F, 0.01F, true), usual, 1e-9);
+  EXPECT_GT(error(1, 0.01F, false), 100 * usual);
+  EXPECT_LT(error(1, 0.01F, true), 1.5 * usual);
+  EXPECT_GT(error(0.02F, 0.02F, true), 3 * usual);
+  EXPECT_GT(error(100, 0.01F, true), kHopelessDivergence);
+  EXPECT_GT(error(NAN, 0.01F, true), 1e20);
+}
+
 TEST_F(Judge, GatesOtherMetricsAboveTheirFloorsAndTheThreshold) {
   const auto excess = [&](const char* key, double before, double after) {
     Arm base = arm("base", 1);

@@ -1,9 +1,12 @@
-// lab-worker-engine: prompt (pp) and generation (tg) at a depth, loading, time to first token, and sampling.
+// lab-worker-engine: prompt (pp) and generation (tg, np) at a depth, loading, time to first token, sampling,
+// and evaluation.
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "engine/model/context.h"
 #include "engine/text/sampler.h"
-#include "runners/worker/on_backend.h"
+#include "runners/engine/evaluation.h"
 #include "runners/worker/tokens.h"
 
 namespace inferlab::worker {
@@ -11,129 +14,84 @@ namespace {
 
 using engine::Context;
 using engine::Model;
-using engine::Role;
 using engine::Token;
 
-constexpr size_t kBatch = 512;
-
-struct Costs {
-  double flops, int_flops, bytes, footprint;
-};
-
-// The arithmetic that a pass needs, and the bytes of weights and cache that it must read.
-Costs costs(const Model& model, const TestName& test, size_t batch) {
-  const engine::Config& c = model.config;
-  const auto tokens = static_cast<double>(test.tokens);
-  const auto batches = static_cast<double>(kernels::ceil_div(test.tokens, batch));
-  const double outputs = batch == 1 ? tokens : 1;
-  double flops = 0;
-  double int_flops = 0;
-  double bytes = 0;
-  for (const engine::TensorSpec& spec : tensor_specs(c)) {
-    if (spec.rows == 1 || (spec.role == Role::embedding && !c.tied_output)) continue;
-    const bool last_layer = spec.layer + 1 == c.layers && spec.in_layer() && !spec.feeds_cache();
-    const bool outputs_only = last_layer || spec.role == Role::embedding || spec.role == Role::output;
-    const kernels::Matrix& matrix = model.gguf.tensors.at(spec.name);
-    const double products =
-        2 * static_cast<double>(spec.rows * spec.cols) * (outputs_only ? outputs : tokens);
-    flops += products;
-    int_flops += matrix.format->quantised() ? products : 0;
-    bytes += static_cast<double>(matrix.bytes()) * (outputs_only ? outputs : batches);
-  }
-  const double seen = (static_cast<double>(test.depth) + (tokens + 1) / 2) * static_cast<double>(c.head_size);
-  const auto earlier_layers = static_cast<double>(c.layers - 1);
-  flops += 4 * seen * static_cast<double>(c.heads) * (earlier_layers * tokens + outputs);
-  bytes += 4 * seen * static_cast<double>(c.kv_heads) * (earlier_layers * batches + outputs);
-  return {flops, int_flops, bytes, bytes / batches};
-}
-
-// The logits of the last tokens of a test, which is repeated if it is short. The scalar kernels have to do
-// the same as the reference, so a long test is cut to what they finish in about ten seconds.
-Output teacher_forced(const Model& model, TestName test, size_t batch) {
-  constexpr double kMostFlops = 2e11;
-  batch = std::min(batch, test.tokens);
-  if (batch < kCheckedRows) test.tokens = kernels::round_up(kCheckedRows, batch);
-  while (test.tokens >= 2 * kCheckedRows && costs(model, test, batch).flops > kMostFlops) test.tokens /= 2;
-  Context context(model, {test.depth + test.tokens, batch, kCheckedRows});
-  context.pad_to(test.depth);
-  const std::vector<Token> tokens = seeded_tokens(test.tokens, model.config.vocabulary);
-  Output output{{}, model.config.vocabulary};
-  for (std::span rest(tokens); !rest.empty(); rest = rest.subspan(std::min(batch, rest.size()))) {
-    const size_t n = std::min(batch, rest.size());
-    std::ranges::copy(context.forward(rest.first(n), std::min(n, kCheckedRows)),
-                      std::back_inserter(output.values));
-  }
-  return output;
-}
+constexpr size_t kParallelSteps = 8;
 
 class TokenJob : public Job {
  public:
-  Output output() override { return teacher_forced(*model_, test_, batch_); }
+  Output output() override { return teacher_forced(*model_, pass_); }
 
  protected:
-  TokenJob(const Model& model, const TestName& test, size_t batch)
-      : tokens_(seeded_tokens(test.tokens, model.config.vocabulary)),
-        model_(&model),
-        test_(test),
-        batch_(batch) {
-    work = static_cast<double>(test.tokens);
+  TokenJob(const Model& model, const Request& request, const Pass& pass)
+      : pass_(pass),
+        tokens_(seeded_tokens(pass.tokens * pass.sequences, model.config.vocabulary)),
+        model_(&model) {
+    work = static_cast<double>(tokens_.size());
     unit = "t/s";
-    const Costs needs = costs(model, test, batch);
-    flops = needs.flops;
-    int_flops = needs.int_flops;
-    bytes = needs.bytes;
-    footprint = needs.footprint;
+    add_costs(model, request, pass, 1, *this);
   }
 
   // Filling the whole cache keeps its page faults out of the slices.
   void fill_cache() {
-    context_.emplace(*model_, engine::ContextOptions{test_.depth + test_.tokens, batch_});
-    context_->pad_to(test_.depth + test_.tokens);
+    const size_t n = pass_.sequences;
+    context_.emplace(*model_, engine::ContextOptions{pass_.depth + pass_.tokens, pass_.batch * n, n, n});
+    for (size_t s = 0; s < n; ++s) context_->pad_to(pass_.depth + pass_.tokens, s);
     before_slice(0);
   }
 
   void before_slice(size_t index) override {
-    if (index == 0) context_->rewind(test_.depth);
+    for (size_t s = 0; index == 0 && s < pass_.sequences; ++s) context_->rewind(pass_.depth, s);
   }
 
+  Pass pass_;
   std::optional<Context> context_;
   std::vector<Token> tokens_;
 
  private:
   const Model* model_;
-  TestName test_;
-  size_t batch_;
 };
 
-// A slice is a token.
+// A slice is one token of each sequence.
 class Generation final : public TokenJob {
  public:
-  Generation(const Model& model, const TestName& test) : TokenJob(model, test, 1) {
-    kinds.assign(test.tokens, 0);
+  Generation(const Model& model, const Request& request, size_t steps, size_t sequences)
+      : TokenJob(model, request, {steps, 1, steps, request.test.depth, sequences}), batch_(sequences) {
+    kinds.assign(steps, 0);
   }
 
   void warm_up() override {
     fill_cache();
     slice(0);
   }
-  void slice(size_t index) override { context_->forward({&tokens_[index], 1}, 1); }
+
+  void slice(size_t index) override {
+    for (size_t s = 0; s < batch_.size(); ++s) batch_[s] = {s, {&tokens_[s * pass_.tokens + index], 1}, 1};
+    context_->forward(batch_);
+  }
+
+ private:
+  std::vector<engine::Segment> batch_;
 };
 
 // A slice is one layer of one batch. The first takes in the embedding, and the last the output.
 class Prompt final : public TokenJob {
  public:
-  Prompt(const Model& model, const TestName& test)
-      : TokenJob(model, test, kBatch), layers_(model.config.layers) {
+  Prompt(const Model& model, const Request& request)
+      : TokenJob(model, request, {request.test.tokens, kBatch, 1, request.test.depth}),
+        layers_(model.config.layers) {
+    const engine::Config& c = model.config;
+    // Each layer sends the tokens to its experts in its own way.
     std::vector<std::string> types(layers_);
-    for (const engine::TensorSpec& spec : tensor_specs(model.config)) {
-      if (spec.role >= Role::attention_norm) {
-        types[spec.layer] += model.gguf.tensors.at(spec.name).format->name;
-      }
+    for (size_t i = 0; i < layers_; ++i)
+      types[i] = fmt::format("{} {} ", c.window_of(i), c.experts > 0 ? i : 0);
+    for (const engine::TensorSpec& spec : tensor_specs(c)) {
+      if (spec.in_layer()) types[spec.layer] += model.gguf.tensors.at(spec.name).format->name;
     }
     types.back() += "last";
     std::map<std::pair<size_t, std::string>, int> numbers;
     kinds.clear();
-    for (size_t first = 0; first < test.tokens; first += kBatch) {
+    for (size_t first = 0; first < pass_.tokens; first += kBatch) {
       for (const std::string& layer : types) {
         kinds.push_back(numbers.try_emplace({first, layer}, numbers.size()).first->second);
       }
@@ -184,8 +142,7 @@ class Start final : public Job {
   }
 
   Output output() override {
-    return teacher_forced(Model(engine::read_gguf(file_), *backend_),
-                          {"pp", std::max(tokens_, kCheckedRows), 0}, kBatch);
+    return teacher_forced(Model(engine::read_gguf(file_), *backend_), {std::max(tokens_, kCheckedRows)});
   }
 
  private:
@@ -211,8 +168,11 @@ JobMaker attach(engine::Backend& backend) {
           return std::make_unique<Start>(backend, request);
         }
         if (!model) model = std::make_shared<Model>(engine::read_gguf(request.input), backend);
-        if (test.kind == "pp") return std::make_unique<Prompt>(*model, test);
-        if (test.kind == "tg") return std::make_unique<Generation>(*model, test);
+        if (test.kind == "pp") return std::make_unique<Prompt>(*model, request);
+        if (test.kind == "tg") return std::make_unique<Generation>(*model, request, test.tokens, 1);
+        if (test.kind == "np")
+          return std::make_unique<Generation>(*model, request, kParallelSteps, test.tokens);
+        if (std::unique_ptr<Job> job = evaluation_job(*model, request)) return job;
         throw Unsupported("this build does not know the test " + test.text());
       };
 }

@@ -1,7 +1,10 @@
 #include "runners/kernels/runner.h"
 
+#include <algorithm>
+
 #include "results-schema/error.h"
 #include "runners/choices.h"
+#include "runners/engine/runner.h"
 #include "runners/protocol/names.h"
 
 namespace inferlab::lab {
@@ -10,7 +13,7 @@ namespace {
 struct Operation {
   size_t sizes;
   std::string_view pattern;
-  std::string_view type;  // empty: the type axis chooses
+  std::string_view type;  // empty: the cell must say
 };
 
 const std::map<std::string, Operation>& operations() {
@@ -38,18 +41,24 @@ KernelName parse_kernel(const std::string& value) {
 
 std::string spell(const std::string& axis, const std::string& value, RunnerContext& context) {
   if (axis == "test") return spell_test(value, {"n"});
+  if (axis == "activations" || axis == "kv") return spell_precision(axis, value, context);
   std::string lower = lower_case(value);
   if (axis == "kernel") parse_kernel(lower);
   if (axis == "type") check_choice("type for a kernel", lower, keys(context.generator.names().formats));
   return lower;
 }
 
-// The type means nothing to most kernels, nor the depth. Cells that differ only in that become one.
-void complete(Cell& cell, RunnerContext& /*context*/) {
+// The types mean nothing to most kernels, nor the depth. Cells that differ only in those become one.
+// Attention's type is that of its cache, which either axis may give.
+void complete(Cell& cell, RunnerContext& context) {
   const std::string op = parse_kernel(cell["kernel"]).op;
-  if (const std::string_view type = operations().at(op).type; !type.empty()) {
-    cell.set("type", std::string(type));
+  if (op != "matmul") {
+    const std::string kv = cell.axes().contains("kv") ? cell["kv"] : cell["type"];
+    const bool chosen = op == "attention" && std::ranges::count(context.generator.names().kv_types, kv) > 0;
+    cell.set("type", chosen ? kv : std::string(operations().at(op).type));
+    cell.set("activations", "");
   }
+  cell.set("kv", "");
   if (!cell.axes().contains("type")) throw Error("{} needs a type", cell["kernel"]);
   if (op != "attention") cell.set("test", cell["test"].substr(0, cell["test"].find('@')));
 }
@@ -65,6 +74,6 @@ Input input(const Cell& cell, RunnerContext& context) {
 
 }  // namespace
 
-Runner kernels_runner() { return {"kernels", "kernel", spell, complete, input}; }
+Runner kernels_runner() { return {"kernels", "kernel", spell, complete, input, {"activations", "kv"}}; }
 
 }  // namespace inferlab::lab

@@ -26,7 +26,7 @@ class KernelJob final : public Job {
     if (is("matmul", 2)) {
       matmul(request, n[1]);
     } else if (is("attention", 3)) {
-      attention({n[0], n[1], n[2], request.test.depth + batch_});
+      attention({n[0], n[1], n[2], request.test.depth + batch_}, request.kv_type);
     } else if (is("rope", 2)) {
       rope(n[0], n[1]);
     } else if (is("rms_norm", 1)) {
@@ -83,11 +83,11 @@ class KernelJob final : public Job {
     out_ = random_rows(batch_, matrix.rows);
     call_ = [this, x = random_rows(batch_, matrix.cols)] { backend_->matmul(x, {{weights_.get(), out_}}); };
     flops = 2.0 * static_cast<double>(matrix.rows * matrix.cols * batch_);
-    int_flops = format->quantised() ? flops : 0;
+    int_flops = multiplies_integers(*format, request.activations) ? flops : 0;
     bytes = static_cast<double>(matrix.bytes());
   }
 
-  void attention(const kernels::AttentionShape& shape) {
+  void attention(const kernels::AttentionShape& shape, std::string_view kv_type) {
     const size_t width = shape.heads * shape.head_size;
     const size_t kv_width = shape.kv_heads * shape.head_size;
     const size_t depth = shape.capacity - batch_;
@@ -99,7 +99,7 @@ class KernelJob final : public Job {
       backend_->attention(*cache_, queries, depth, out_);
     };
     flops = 2.0 * static_cast<double>(batch_ * width * (depth + shape.capacity + 1));
-    bytes = 4.0 * static_cast<double>(shape.capacity * kv_width);
+    bytes = 2.0 * static_cast<double>(kernels::find_format(kv_type)->bytes(shape.capacity * kv_width));
   }
 
   void rope(size_t heads, size_t head_size) {

@@ -147,8 +147,8 @@ class Llama final : public Subject {
             llama::unused_features(features_, host_flags())};
   }
 
-  std::unique_ptr<Job> make_job(const Axes& cell, const TestName& test, const std::string& input) override
-      try {
+  std::unique_ptr<Job> make_job(const Axes& cell, const TestName& test, const std::string& input,
+                                const std::string& /*tokens*/) override try {
     llama::unpin_threads();
     Axes loaded = cell;
     loaded["test"] = input;

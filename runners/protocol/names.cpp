@@ -7,7 +7,7 @@
 namespace inferlab {
 
 std::optional<TestName> TestName::parse(const std::string& text) {
-  static const std::regex pattern(R"(([a-z]{1,8}) ?(\d{1,7})(?: ?@ ?d(\d{1,7}))?)");
+  static const std::regex pattern(R"(([a-z]{1,12}) ?(\d{1,7})(?: ?@ ?d(\d{1,7}))?)");
   if (text == "load") return TestName{text, 0, 0};
   std::smatch parts;
   if (!std::regex_match(text, parts, pattern) || parts[1] == "load") return std::nullopt;

@@ -9,6 +9,10 @@ namespace inferlab {
 
 constexpr int kProtocolVersion = 1;
 
+// Of a text: the most chunks that a "quality" request runs, and the fewest tokens in one.
+constexpr size_t kQualityChunks = 8;
+constexpr size_t kShortestChunk = 4;
+
 // The test axis: pp512, tg128@d4096, n1. "load" alone has no number.
 struct TestName {
   static constexpr size_t kLargest = 1 << 20;  // tokens and depth together

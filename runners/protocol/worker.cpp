@@ -19,6 +19,12 @@ void require(bool condition, const char* problem) {
   if (!condition) throw std::invalid_argument(problem);
 }
 
+json about(const char* op, const Cell& cell, const Input& input, json request = json::object()) {
+  request.update({{"op", op}, {"cell", cell.axes()}, {"input", input.path.string()}});
+  if (!input.tokens.empty()) request["tokens"] = input.tokens.string();
+  return request;
+}
+
 class ProcessWorker final : public Worker {
  public:
   ProcessWorker(const Command& command, Seconds timeout) : process_(command), timeout_(timeout) {}
@@ -42,24 +48,23 @@ class ProcessWorker final : public Worker {
 
   Prepared prepare(const Cell& cell, const Input& input) override {
     std::ofstream(proc("clear_refs")) << 5;  // resets the peak of resident memory
-    return ask({{"op", "prepare"}, {"cell", cell.axes()}, {"input", input.path.string()}},
-               [&](const json& reply) {
-                 const json& w = reply.at("workload");
-                 const Workload workload{w.at("version"),
-                                         input.hash,
-                                         w.at("work"),
-                                         w.at("unit"),
-                                         w.value("flops", 0.0),
-                                         w.value("bytes", 0.0),
-                                         w.value("kinds", std::vector<int>{0}),
-                                         w.value("floor", 0.0),
-                                         !seconds_in(w.at("unit").get<std::string>())};
-                 require(workload.work > 0 && !workload.kinds.empty(), "a pass must have work and slices");
-                 pausable_ = reply.value("pausable", false);
-                 slices_ = workload.kinds.size();
-                 return Prepared{workload, reply.value("settings", Settings{}), process_.ran().count(),
-                                 reply.value("phases", Metrics{})};
-               });
+    return ask(about("prepare", cell, input), [&](const json& reply) {
+      const json& w = reply.at("workload");
+      const Workload workload{w.at("version"),
+                              input.hash,
+                              w.at("work"),
+                              w.at("unit"),
+                              w.value("flops", 0.0),
+                              w.value("bytes", 0.0),
+                              w.value("kinds", std::vector<int>{0}),
+                              w.value("floor", 0.0),
+                              !seconds_in(w.at("unit").get<std::string>())};
+      require(workload.work > 0 && !workload.kinds.empty(), "a pass must have work and slices");
+      pausable_ = reply.value("pausable", false);
+      slices_ = workload.kinds.size();
+      return Prepared{workload, reply.value("settings", Settings{}), process_.ran().count(),
+                      reply.value("phases", Metrics{})};
+    });
   }
 
   std::optional<Slice> slice(size_t index, Seconds turn) override {
@@ -109,11 +114,20 @@ class ProcessWorker final : public Worker {
     return ask_if_supported({{"op", "profile"}, {"index", index}}, read).value_or(std::vector<Route>{});
   }
 
-  std::optional<size_t> output(const Cell& cell, const Input& input,
+  std::optional<Output> output(const Cell& cell, const Input& input,
                                const std::filesystem::path& file) override {
-    return ask_if_supported(
-        {{"op", "output"}, {"cell", cell.axes()}, {"input", input.path.string()}, {"file", file.string()}},
-        [](const json& reply) { return reply.value("logits_per_row", size_t{0}); });
+    return ask_if_supported(about("output", cell, input, {{"file", file.string()}}), [](const json& reply) {
+      return Output{reply.value("logits_per_row", size_t{0}), reply.value("routed", false)};
+    });
+  }
+
+  Scores quality(const Cell& cell, const Input& input, const std::filesystem::path& predictions,
+                 bool is_reference) override {
+    return ask(about("quality", cell, input, {{"file", predictions.string()}, {"reference", is_reference}}),
+               [](const json& r) {
+                 return Scores{r.at("tokens"), r.at("perplexity"), r.at("perplexity_error"),
+                               r.at("kl_divergence"), r.at("flips")};
+               });
   }
 
   Usage usage() override {

@@ -17,6 +17,7 @@ struct Input {
   std::filesystem::path reference = {};  // the right output; empty if it is not known
   bool reference_is_base = false;        // it is only what the base computes
   std::string checked_test = {};         // whose output stands for the cell's; empty for its own
+  std::filesystem::path tokens = {};     // of the user's text; empty for seeded ones
 };
 
 constexpr double kShortestSlice = 1e-12;
@@ -54,6 +55,10 @@ class Worker {
     // The request's wall time, in place of `untimed`, where the seconds are only a figure that it gave.
     std::optional<double> elapsed = {};
   };
+  struct Output {
+    size_t logits_per_row = 0;  // 0: the values are not logits
+    bool routed = false;        // rounding can send a token to another expert
+  };
   struct Usage {
     int64_t major_faults = 0;
     double memory = 0;       // bytes that are not backed by a file
@@ -78,11 +83,16 @@ class Worker {
   virtual std::vector<Route> profile(size_t /*index*/) { return {}; }
   // Over further slices.
   virtual std::vector<FunctionShare> sample() { return {}; }
-  // Writes what the cell computes as f32, and ends the prepared cell. Gives the number of logits in a row, or
-  // 0 for other values.
-  virtual std::optional<size_t> output(const Cell& /*cell*/, const Input& /*input*/,
+  // Writes what the cell computes as f32, and ends the prepared cell.
+  virtual std::optional<Output> output(const Cell& /*cell*/, const Input& /*input*/,
                                        const std::filesystem::path& /*file*/) {
     return std::nullopt;
+  }
+  // Runs a perplexity cell over all its tokens. The reference writes its predictions, and the others read
+  // them.
+  virtual Scores quality(const Cell& /*cell*/, const Input& /*input*/,
+                         const std::filesystem::path& /*predictions*/, bool /*is_reference*/) {
+    throw WorkerFailure(Status::unsupported, "this runner measures no quality");
   }
   virtual Usage usage() { return {}; }
 };

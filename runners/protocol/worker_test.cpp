@@ -148,14 +148,15 @@ TEST(KernelsWorker, RunsEachOperationOnTheChosenIsa) {
   const auto worker = real("kernels");
   for (const std::string kernel :
        {"matmul-48x512", "attention-4x2x64", "rope-32x64", "rms_norm-4096", "softmax-4096"}) {
+    const std::string type = kernel.starts_with("attention") ? "q8_0" : "q4_k";
     const Workload w =
         worker
-            ->prepare(Cell({{"kernel", kernel}, {"type", "q4_k"}, {"isa", "scalar"}, {"test", "n3@d9"}}),
-                      input)
+            ->prepare(Cell({{"kernel", kernel}, {"type", type}, {"isa", "scalar"}, {"test", "n3@d9"}}), input)
             .workload;
     const Route route = worker->profile(0).at(0);
     EXPECT_THAT(kernel, testing::StartsWith(route.op));
     EXPECT_THAT(route.kernel, testing::EndsWith(".scalar"));
+    EXPECT_TRUE(route.type == "f32" || route.type == type) << route.kernel;
     EXPECT_TRUE(route.op != "matmul" || w.flops == static_cast<double>(route.calls) * 2 * 48 * 512 * 3);
   }
 }

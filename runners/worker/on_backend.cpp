@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/error.h"
+
 namespace inferlab::worker {
 namespace {
 
@@ -18,8 +20,22 @@ std::string obstacle(const kernels::IsaInfo& info) {
   return kernels::is_built(info.isa) ? "" : fmt::format("this build has no {} kernels", info.name);
 }
 
+// An attention kernel's type is that of its cache.
+std::string_view kv_type(const Axes& cell) {
+  const std::string name =
+      value_of(cell, value_of(cell, "kernel").starts_with("attention") ? "type" : "kv", "f16");
+  const auto* known = std::ranges::find(kernels::kKvTypes, name);
+  if (known == kernels::kKvTypes.end()) throw Unsupported("this build has no KV cache of " + name);
+  return *known;
+}
+
 std::unique_ptr<engine::Backend> backend_for(const Axes& cell) {
   engine::BackendOptions options;
+  options.kv_type = kv_type(cell);
+  if (const std::string name = value_of(cell, "activations"); !name.empty()) {
+    options.activations = kernels::find_activations(name);
+    if (!options.activations) throw Unsupported(fmt::format("this build has no {} activations", name));
+  }
   if (const std::string isa = value_of(cell, "isa"); !isa.empty()) {
     const auto info = std::ranges::find(kernels::isas(), isa, &kernels::IsaInfo::name);
     if (info == kernels::isas().end()) throw Unsupported(fmt::format("this build has no {} kernels", isa));
@@ -33,7 +49,11 @@ std::unique_ptr<engine::Backend> backend_for(const Axes& cell) {
   if (info == engine::backends().end() || info->make == nullptr) {
     throw Unsupported(fmt::format("this build has no {} back end", name));
   }
-  return info->make(options);
+  try {
+    return info->make(options);
+  } catch (const engine::Error& refusal) {
+    throw Unsupported(refusal.what());
+  }
 }
 
 class OnBackend final : public Subject {
@@ -55,8 +75,10 @@ class OnBackend final : public Subject {
     return listing;
   }
 
-  std::unique_ptr<Job> make_job(const Axes& cell, const TestName& test, const std::string& input) override {
-    const std::set<std::string> known{"runner", subject_axis_, "type", "isa", "backend", "threads", "test"};
+  std::unique_ptr<Job> make_job(const Axes& cell, const TestName& test, const std::string& input,
+                                const std::string& tokens) override {
+    const std::set<std::string> known{"runner", subject_axis_, "type", "isa",  "backend", "threads",
+                                      "test",   "activations", "kv",   "text", "tasks"};
     for (const auto& [axis, value] : cell) {
       if (!known.contains(axis)) throw Unsupported("this build cannot honour the axis " + axis);
     }
@@ -71,7 +93,10 @@ class OnBackend final : public Subject {
       make_job_ = attach_(*backend_);
       attached_ = shared;
     }
-    return make_job_({cell.at(subject_axis_), value_of(cell, "type"), test, input});
+    const std::string activations =
+        value_of(cell, "backend") == "blas" ? "f32" : value_of(cell, "activations", "auto");
+    return make_job_({cell.at(subject_axis_), value_of(cell, "type"), test, input, tokens, activations,
+                      std::string(kv_type(cell))});
   }
 
   Axes settings() override { return backend_->settings(); }
@@ -112,6 +137,10 @@ class OnBackend final : public Subject {
 };
 
 }  // namespace
+
+bool multiplies_integers(const kernels::Format& weights, std::string_view activations) {
+  return activations == "auto" ? weights.quantised() : activations == "int8";
+}
 
 int serve(const std::string& subject_axis, const std::function<JobMaker(engine::Backend&)>& attach) {
   return serve([&] { return std::make_unique<OnBackend>(subject_axis, attach); });

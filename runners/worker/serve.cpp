@@ -25,6 +25,7 @@ class Server {
     if (op == "list") return list();
     if (op == "prepare") return prepare(request);
     if (op == "output") return output(request);
+    if (op == "quality") return quality(request);
     if (op == "limits") return limits();
     if (op == "slice") return slice(request.at("index"));
     if (op == "profile") return profile(request.at("index"));
@@ -46,7 +47,7 @@ class Server {
     const Axes cell = request.at("cell");
     const std::optional<TestName> test = TestName::parse(cell.at("test"));
     if (!test) throw Unsupported(fmt::format("this build does not know the test \"{}\"", cell.at("test")));
-    return subject_->make_job(cell, *test, request.value("input", ""));
+    return subject_->make_job(cell, *test, request.value("input", ""), request.value("tokens", ""));
   }
 
   json output(const json& request) {
@@ -56,7 +57,16 @@ class Server {
     file.write(reinterpret_cast<const char*>(output.values.data()),
                std::ssize(std::as_bytes(std::span(output.values))));
     if (!file.flush()) throw std::runtime_error("cannot write " + path);
-    return {{"logits_per_row", output.logits_per_row}};
+    return {{"logits_per_row", output.logits_per_row}, {"routed", output.routed}};
+  }
+
+  json quality(const json& request) {
+    const Scores s = make_job(request)->quality(request.at("file"), request.at("reference"));
+    return {{"tokens", s.tokens},
+            {"perplexity", s.perplexity},
+            {"perplexity_error", s.perplexity_error},
+            {"kl_divergence", s.divergence},
+            {"flips", s.flips}};
   }
 
   json prepare(const json& request) {

@@ -21,6 +21,13 @@ using Axes = std::map<std::string, std::string>;
 struct Output {
   std::vector<float> values;
   size_t logits_per_row = 0;  // 0: the values are not logits
+  bool routed = false;        // rounding can send a token to another expert
+};
+
+struct Scores {
+  size_t tokens;
+  double perplexity, perplexity_error;
+  double divergence = 0, flips = 0;  // from the reference
 };
 
 // One call of a kernel.
@@ -48,6 +55,10 @@ struct Job {
   virtual std::vector<Operation> profile(size_t /*index*/) {
     throw Unsupported("this test has no operations");
   }
+  // The reference writes the file, and the others read it.
+  virtual Scores quality(const std::string& /*predictions*/, bool /*is_reference*/) {
+    throw Unsupported("this test has no quality");
+  }
 
   // Per pass. Raise the version whenever a change here alters what is timed.
   int version = 1;
@@ -55,7 +66,7 @@ struct Job {
   std::string unit;
   double floor = 0;  // seconds; a smaller loss never blocks
   double flops = 0;
-  double int_flops = 0;  // those of the flops that are products of quantised weights
+  double int_flops = 0;  // those of the flops that are products of integers
   double bytes = 0;
   double footprint = 0;  // bytes that are read before any is read again
   std::vector<int> kinds{0};
@@ -78,7 +89,8 @@ struct Subject {
   virtual ~Subject() = default;
 
   virtual Listing list() = 0;
-  virtual std::unique_ptr<Job> make_job(const Axes& cell, const TestName& test, const std::string& input) = 0;
+  virtual std::unique_ptr<Job> make_job(const Axes& cell, const TestName& test, const std::string& input,
+                                        const std::string& tokens) = 0;
   virtual Axes settings() = 0;
   virtual bool pausable() = 0;
   virtual void wake() {}         // just before a slice's clock starts
