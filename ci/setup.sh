@@ -25,7 +25,7 @@ build_packages=(g++ cmake make ninja-build ccache git mold pkg-config libcli11-d
 [[ -e /usr/include/boost/version.hpp ]] || build_packages+=(libboost-dev)
 # shellcheck disable=SC2034 # for the scripts that source this
 test_packages=("${build_packages[@]}" libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev qemu-user
-  curl jq python3)
+  libopenblas-dev curl jq python3)
 
 # Usage: build PRESET [CMAKE OPTION ...]
 build() {
