@@ -73,3 +73,17 @@ endif()
 inferlab_test(kernels-test
   SOURCES check/kernels_test.cpp check/reference_test.cpp dispatch/route_test.cpp formats/format_test.cpp
   LINK kernel-calls)
+
+# Where AVX-512 cannot run, its kernels are tested on emulated traits.
+file(STRINGS /proc/cpuinfo native REGEX " avx512_bf16( |$)" LIMIT_COUNT 1)
+if(native OR INFERLAB_ISAS OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  set(emulate OFF)
+else()
+  set(emulate ON)
+endif()
+option(INFERLAB_EMULATE_AVX512 "Test the AVX-512 kernels on emulated traits too" ${emulate})
+if(BUILD_TESTING AND INFERLAB_EMULATE_AVX512)
+  target_sources(kernels-test PRIVATE check/emulated.cpp)
+  target_compile_definitions(kernels-test PRIVATE INFERLAB_EMULATE_AVX512)
+  set_source_files_properties(check/emulated.cpp PROPERTIES COMPILE_OPTIONS -Wno-psabi)
+endif()

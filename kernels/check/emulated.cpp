@@ -15,17 +15,17 @@ struct Emulated : simd::Portable<16> {
   using Dot = simd::WordDot<Emulated, false>;
 
   template <size_t Word>
-  static Int quad_dot(Int sum, Int codes, const int8_t* activations) {
+  [[gnu::noinline]] static Int quad_dot(Int sum, Int codes, const int8_t* activations) {
     for (size_t i = 0; i < 4 * kLanes; ++i) sum[i / 4] += Bytes(codes)[i] * activations[4 * Word + i % 4];
     return sum;
   }
 
-  static Bytes look_up_128(const std::array<uint8_t, 128>& table, Bytes indices) {
+  [[gnu::noinline]] static Bytes look_up_128(const std::array<uint8_t, 128>& table, Bytes indices) {
     for (size_t i = 0; i < sizeof indices; ++i) indices[i] = table[indices[i] % 128];
     return indices;
   }
 
-  static Float bf16_dot(Float sum, Int a, Int b) {
+  [[gnu::noinline]] static Float bf16_dot(Float sum, Int a, Int b) {
     return sum + Float(a & ~0xffff) * Float(b & ~0xffff) + Float(a << 16) * Float(b << 16);
   }
 };
