@@ -86,9 +86,9 @@ S::Int sfp_to_bf16(typename S::Int packed) {
     } else {
       // The bf16 is 0x3400 plus 32 for each code up to 64, and 16 for each beyond.
       const auto code = bytes & 127;
-      const auto steps = code + (code < 64 ? code : 64);
-      return N::template interleave<Second>(steps << 4,
-                                            (code == 0 ? 0 : (steps >> 4) + 0x34) | (bytes & 128));
+      const auto steps = code + N::least(code, typename N::Bytes{} + 64);
+      const auto low = typename N::Bytes(typename N::Shorts(steps) << 4) & 0xf0;
+      return N::template interleave<Second>(low, (code == 0 ? 0 : (steps >> 4) + 0x34) | (bytes & 128));
     }
   });
 }

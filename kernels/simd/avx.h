@@ -29,13 +29,14 @@ struct avx : Portable<8> {
     }
     static Int load(const uint16_t* p) { return Int(_mm_cvtepu16_epi32(_mm_loadu_si64(p))); }
     static Int load(const int8_t* p) { return Int(_mm_cvtepi8_epi32(_mm_cvtsi32_si128(read<int32_t>(p)))); }
-    static Float load(const Half* p) { return from_halves(load(&p->bits)); }
+    static Float load(const Half* p) { return from_halves(load(&p->bits) << 16 >> 3); }
     static void store(int8_t* p, Int a, Int b) {
       const __m128i shorts = _mm_packs_epi32(__m128i(a), __m128i(b));
       _mm_storeu_si64(p, _mm_packs_epi16(shorts, shorts));
     }
 
     static Float max(Float a, Float b) { return _mm_max_ps(a, b); }
+    static Bytes least(Bytes a, Bytes b) { return Bytes(_mm_min_epu8(__m128i(a), __m128i(b))); }
     static Int round(Float x) { return Int(_mm_cvtps_epi32(x)); }
 
     template <int Low, int High>
@@ -77,7 +78,9 @@ struct avx : Portable<8> {
   static Int load(const uint16_t* p) { return join(Narrow::load(p), Narrow::load(p + 4)); }
   static Int load(const int8_t* p) { return join(Narrow::load(p), Narrow::load(p + 4)); }
   static Float load(const Half* p) {
-    return Float(join(Narrow::Int(Narrow::load(p)), Narrow::Int(Narrow::load(p + 4))));
+    const auto halves = read<__m128i>(p);
+    return from_halves(join(Narrow::Int(_mm_unpacklo_epi16(__m128i{}, halves)) >> 3,
+                            Narrow::Int(_mm_unpackhi_epi16(__m128i{}, halves)) >> 3));
   }
 
   static Float max(Float a, Float b) { return _mm256_max_ps(a, b); }

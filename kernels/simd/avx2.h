@@ -33,6 +33,7 @@ struct avx2 : Portable<8> {
   static Float fma(Float a, Float b, Float c) { return _mm256_fmadd_ps(a, b, c); }
   static Float max(Float a, Float b) { return _mm256_max_ps(a, b); }
   static Float min(Float a, Float b) { return _mm256_min_ps(a, b); }
+  static Bytes least(Bytes a, Bytes b) { return Bytes(_mm256_min_epu8(__m256i(a), __m256i(b))); }
   static Int round(Float x) { return Int(_mm256_cvtps_epi32(x)); }
 
   template <int Low, int High>

@@ -39,6 +39,7 @@ struct avx512 : Portable<16> {
   static Float fma(Float a, Float b, Float c) { return _mm512_fmadd_ps(a, b, c); }
   static Float max(Float a, Float b) { return _mm512_max_ps(a, b); }
   static Float min(Float a, Float b) { return _mm512_min_ps(a, b); }
+  static Bytes least(Bytes a, Bytes b) { return Bytes(_mm512_min_epu8(__m512i(a), __m512i(b))); }
   static Int round(Float x) { return Int(_mm512_cvtps_epi32(x)); }
 
   template <int Low, int High>

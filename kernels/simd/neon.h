@@ -36,6 +36,7 @@ struct neon : Portable<4> {
   }
   static Float max(Float a, Float b) { return Float(vmaxq_f32(float32x4_t(a), float32x4_t(b))); }
   static Float min(Float a, Float b) { return Float(vminq_f32(float32x4_t(a), float32x4_t(b))); }
+  static Bytes least(Bytes a, Bytes b) { return Bytes(vminq_u8(uint8x16_t(a), uint8x16_t(b))); }
   static Int round(Float x) { return Int(vcvtnq_s32_f32(float32x4_t(x))); }
 
   template <int Low, int High>

@@ -50,7 +50,7 @@ struct Portable {
     return __builtin_convertvector(read<Vector<uint16_t, Lanes>>(p), Int);
   }
   static Int load(const int8_t* p) { return __builtin_convertvector(read<Vector<int8_t, Lanes>>(p), Int); }
-  static Float load(const Half* p) { return from_halves(load(&p->bits)); }
+  static Float load(const Half* p) { return from_halves(load(&p->bits) << 16 >> 3); }
 
   static void store(float* p, Float x) { write(p, x); }
   static void store(uint16_t* p, Int x) { write(p, __builtin_convertvector(x, Vector<uint16_t, Lanes>)); }
@@ -67,6 +67,7 @@ struct Portable {
   // Both give NaN if b is NaN.
   static Float max(Float a, Float b) { return a > b ? a : b; }
   static Float min(Float a, Float b) { return a < b ? a : b; }
+  static Bytes least(Bytes a, Bytes b) { return a < b ? a : b; }
   static Float to_float(Int x) { return __builtin_convertvector(x, Float); }
   // To nearest, ties to even, for magnitudes below 2^22.
   static Int round(Float x) { return Int(x + 0x1.8p23F) - std::bit_cast<int32_t>(0x1.8p23F); }
@@ -118,12 +119,11 @@ struct Portable {
   }
   static void write(void* p, auto x) { std::memcpy(p, &x, sizeof x); }
 
-  // No step meets a subnormal float, which is slow on the CPUs that need this.
+  // From halves whose fractions are in place, below four copies of the sign. No step meets a subnormal float,
+  // which is slow on the CPUs that need this.
   static Float from_halves(Int h) {
-    const Int magnitude = h & 0x7fff;
-    const auto normal = Float((magnitude << 13) + ((127 - 15) << 23));
-    const Float finite = min(normal + normal - 0x1p-14F, normal);  // the first is right for a subnormal
-    return Float(Int(finite) | (h ^ magnitude) << 16 | ((magnitude > 0x7bff) & 0x7f800000));
+    const Float normal = Float((h & INT32_MAX) | 0x70000000) * 0x1p-112F;  // infinities and NaNs stay so
+    return Float(Int(min(normal + normal - 0x1p-14F, normal)) | (h & INT32_MIN));  // the first, if subnormal
   }
 };
 
