@@ -59,6 +59,12 @@ add_isa(neon aarch64 asimd -march=armv8-a)
 add_isa(neondot aarch64 asimddp -march=armv8.2-a+dotprod)
 add_isa(neoni8mm aarch64 i8mm -march=armv8.2-a+dotprod+i8mm)
 
+# The linter reads these traits with those that derive from them.
+if(TARGET kernels-avxvnni AND TARGET kernels-avx512bf16 AND NOT INFERLAB_ISAS)
+  set_target_properties(kernels-avx2 kernels-avx512 kernels-avx512vnni kernels-avx512vbmi
+    PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endif()
+
 set_source_files_properties(dispatch/registry.cpp PROPERTIES COMPILE_DEFINITIONS "INFERLAB_EACH_ISA=${each_isa}")
 
 if(BUILD_TESTING)
@@ -82,8 +88,9 @@ else()
   set(emulate ON)
 endif()
 option(INFERLAB_EMULATE_AVX512 "Test the AVX-512 kernels on emulated traits too" ${emulate})
+add_library(kernels-emulated OBJECT EXCLUDE_FROM_ALL check/emulated.cpp)
+target_compile_options(kernels-emulated PRIVATE -O1 -Wno-psabi)
 if(BUILD_TESTING AND INFERLAB_EMULATE_AVX512)
-  target_sources(kernels-test PRIVATE check/emulated.cpp)
+  target_link_libraries(kernels-test PRIVATE kernels-emulated)
   target_compile_definitions(kernels-test PRIVATE INFERLAB_EMULATE_AVX512)
-  set_source_files_properties(check/emulated.cpp PROPERTIES COMPILE_OPTIONS -Wno-psabi)
 endif()

@@ -15,7 +15,6 @@ namespace inferlab::engine {
 namespace {
 
 using kernels::Op;
-using kernels::Rows;
 
 struct CpuCache : KvCache {
   kernels::AttentionShape shape{};

@@ -77,8 +77,8 @@ struct Mixture {
     };
     Floats out = x;
     for (size_t t = 0; t < kTokens; ++t) {
-      std::vector<std::pair<float, size_t>> ranked;
-      for (size_t e = 0; e < kExperts; ++e) ranked.emplace_back(std::exp(scores[t * kExperts + e]), e);
+      std::vector<std::pair<float, size_t>> ranked(kExperts);
+      for (size_t e = 0; e < kExperts; ++e) ranked[e] = {std::exp(scores[t * kExperts + e]), e};
       std::ranges::sort(ranked, std::greater{});
       float sum = 0;
       for (size_t i = 0; i < (normalise ? kUsed : kExperts); ++i) sum += ranked[i].first;

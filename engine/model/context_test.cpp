@@ -69,11 +69,31 @@ class ContextTest : public testing::Test {
 };
 
 TEST_F(ContextTest, EveryTypeStaysCloseToTheScalarReference) {
+  using enum kernels::Activations;
   for (const Mix& mix : mixes()) {
     const Gguf gguf = synthesize(find_shape("toy"), mix.name);
     const std::vector<float> want = logits(gguf, {kernels::Isa::scalar}, 64);
     for (const size_t batch : {1, 64}) {
-      EXPECT_LT(distance(logits(gguf, {}, batch), want), mix.base->quantised() ? 0.03 : 5e-4) << mix.name;
+      const kernels::Activations usual = mix.base->quantised() ? int8 : f32;
+      EXPECT_LT(distance(logits(gguf, {.isa_cap = {}, .activations = usual}, batch), want),
+                usual == int8 ? 0.03 : 5e-4)
+          << mix.name;
+    }
+  }
+}
+
+TEST_F(ContextTest, EveryIsaStaysCloseAtEveryPrecision) {
+  using enum kernels::Activations;
+  for (const std::string_view type : {"sfp", "q5_k_m"}) {
+    const Gguf gguf = synthesize(find_shape("toy"), type);
+    const std::vector<float> want = logits(gguf, {kernels::Isa::scalar, 1, f32, "f32"}, 64, 40);
+    for (const kernels::IsaInfo& info : kernels::isas()) {
+      if (!info.on_this_host() || !is_built(info.isa)) continue;
+      for (const auto& [activations, kv, bound] :
+           {std::tuple(f32, "f32", 1e-5), {bf16, "bf16", 0.01}, {int8, "q8_0", 0.04}}) {
+        EXPECT_LT(distance(logits(gguf, {info.isa, 1, activations, kv}, 35, 40), want), bound)
+            << type << ", " << info.name << ", " << kv;
+      }
     }
   }
 }

@@ -32,11 +32,10 @@ class OpenBlas {
   }
 
  public:
-#define FUNCTION(name) decltype(&::name) name = reinterpret_cast<decltype(&::name)>(dlsym(library_, #name))
-  FUNCTION(cblas_sgemm);
-  FUNCTION(cblas_sgemv);
-  FUNCTION(openblas_get_corename);
-#undef FUNCTION
+  decltype(&cblas_sgemm) sgemm = reinterpret_cast<decltype(sgemm)>(dlsym(library_, "cblas_sgemm"));
+  decltype(&cblas_sgemv) sgemv = reinterpret_cast<decltype(sgemv)>(dlsym(library_, "cblas_sgemv"));
+  decltype(&openblas_get_corename) core =
+      reinterpret_cast<decltype(core)>(dlsym(library_, "openblas_get_corename"));
 };
 
 const OpenBlas& open_blas() {
@@ -69,11 +68,11 @@ void multiply(const MatmulArgs& args) {
     if (tokens == 1) {
       // OpenBLAS would multiply what is there by 0, which leaves a NaN.
       if (!args.accumulate) std::fill_n(out, rows, 0.0F);
-      open_blas().cblas_sgemv(CblasRowMajor, CblasNoTrans, rows, cols, weights.scale, floats, cols, x, 1, 1,
-                              out, 1);
+      open_blas().sgemv(CblasRowMajor, CblasNoTrans, rows, cols, weights.scale, floats, cols, x, 1, 1, out,
+                        1);
     } else {
-      open_blas().cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, tokens, rows, cols, weights.scale, x,
-                              cols, floats, cols, kept, out, static_cast<int>(args.out.stride));
+      open_blas().sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, tokens, rows, cols, weights.scale, x, cols,
+                        floats, cols, kept, out, static_cast<int>(args.out.stride));
     }
   }
 }
@@ -95,7 +94,7 @@ std::vector<Kernel> blas_kernels() {
   return kernels;
 }
 
-std::string_view load_blas() { return open_blas().openblas_get_corename(); }
+std::string_view load_blas() { return open_blas().core(); }
 
 }  // namespace inferlab::kernels
 

@@ -13,7 +13,7 @@ constexpr Coding byte_coding() {
   Coding coding = F::kCoding;
   if constexpr (requires { F::kLevels; }) {
     int largest = 0;
-    for (const int level : F::kLevels) largest = std::max(largest, level < 0 ? -level : level);
+    for (const int8_t level : F::kLevels) largest = std::max({largest, +level, -level});
     coding.bits = largest < 16 ? 5 : 8;
     coding.zero = 1 << (coding.bits - 1);
   }

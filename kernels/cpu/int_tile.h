@@ -70,12 +70,12 @@ struct IntLoop {
     void set(const auto& packed) {
       for (size_t run = 0; run < kRuns; ++run) {
         unroll<8>([&](auto i) {
-          unroll<2>([&](auto h) {
-            bytes[8 * run + i][h] = packed.template codes<i()>(run, h);
-            if constexpr (kMatrixUnit && i() % 2 == 1)
-              S::pair_words(bytes[8 * run + i - 1][h], bytes[8 * run + i][h]);
-          });
+          bytes[8 * run + i] = {packed.template codes<i()>(run, 0), packed.template codes<i()>(run, 1)};
         });
+        if constexpr (kMatrixUnit) {
+          for (size_t i = 8 * run; i < 8 * run + 8; ++i)
+            S::pair_words(bytes[i / 2 * 2][i % 2], bytes[i / 2 * 2 + 1][i % 2]);
+        }
       }
       expanded = packed.template scales<Dot::kPairedScales>();
     }

@@ -18,7 +18,8 @@ struct KernelTable : Table<160> {
   static constexpr bool serves(simd::Serves part) { return S::kServes == everything || S::kServes == part; }
 
   constexpr KernelTable() {
-    std::apply([this]<class... F>(F... /*formats*/) { (add_products<F>(), ...); }, AllFormats{});
+    std::apply([this]<class... F>(F... /*formats*/) { (this->template add_products<F>(), ...); },
+               AllFormats{});
     if constexpr (serves(everything)) {
       std::apply(
           [this]<class... F>(F... /*formats*/) {

@@ -12,7 +12,7 @@
 namespace inferlab::kernels {
 
 template <class F>
-struct BlockCodec {
+struct BlockCodec {  // NOLINT(bugprone-crtp-constructor-accessibility): it holds nothing
   // `importance` is null or has a weight for each value.
   static void encode(const float* x, auto& block, const float* importance = nullptr) {
     const Levels* table = nullptr;
