@@ -9,7 +9,7 @@ from random_models import CASES, write_model
 from support import PROSE, our_logits, relative_error, run, their_logits, their_tokens
 
 TEXT = PROSE[:500].strip()  # about 200 tokens: several windows
-EXACT = ["--cache-type-k", "f32", "--activations", "f32", "-t", 1]
+EXACT = ["--kv", "f32", "--activations", "f32", "-t", 1]
 TOYS = [
     "toy",
     *(

@@ -22,7 +22,7 @@ def test_f32_logits_match(source, isa, cache, bound, ours, request, tmp_path):
     folder = request.getfixturevalue(source)
     text = PROSE[:600] if isa == "scalar" else PROSE
     want = their_logits(folder, text)
-    got = our_logits(ours(folder, "f32"), text, len(want), tmp_path, "--isa", isa, "--cache-type-k", cache)
+    got = our_logits(ours(folder, "f32"), text, len(want), tmp_path, "--isa", isa, "--kv", cache)
     error = relative_error(got, want)
     agreement = np.mean(got.argmax(1) == want.argmax(1))
     largest = np.abs(got - want).max()
