@@ -89,6 +89,11 @@ TEST_F(Cli, AFindingRestsOnPairedRounds) {
               HasSubstr("bf16/auto/cpu/tdefault/tg128 is 100.0% slower [100.0, 100.0] than"));
 }
 
+TEST_F(Cli, AFirstRunSaysWhatItsUnsupportedCellsShare) {
+  EXPECT_THAT(lab("run -m toy --backend cpu,cuda"),
+              HasSubstr("2 cells unsupported: every cell on the cuda back end"));
+}
+
 TEST_F(Cli, FasterButWrongBlocks) {
   commit(worker_script("0.25", "gemv", "BBBB"));
   EXPECT_THAT(lab("gate master..pr"), AllOf(StartsWith("1: BLOCKED  1 of 2 cells wrong"),

@@ -53,9 +53,11 @@ std::string kinship(std::span<const CellResult* const> some, std::span<const Cel
   for (const CellResult* result : some) {
     std::erase_if(shared, [own = traits(*result)](const Trait& trait) { return !own.contains(trait); });
   }
+  const bool compared = std::ranges::any_of(all, [](const CellResult& r) { return r.base.has_value(); });
   std::vector<Traits> matching;
   for (const CellResult& result : all) {
-    if (result.base || std::ranges::count(some, result.cell, &CellResult::cell) > 0) {
+    if ((compared ? result.base : result.head) ||
+        std::ranges::count(some, result.cell, &CellResult::cell) > 0) {
       matching.push_back(traits(result));
     }
   }
