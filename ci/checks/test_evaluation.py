@@ -71,8 +71,8 @@ def test_perplexity_of_sfp(smollm, ours):
 
 def test_perplexity_of_mxfp4_moe(tmp_path):
     """On generated weights, since no real model with experts is small enough."""
-    model = run("lab-engine", "synth", "toy-qwen3moe", "--type", "mxfp4_moe", "--cache", tmp_path).strip()
-    assert json.loads(run("lab-engine", "info", model))["tensors"]["mxfp4"] == 2 * 3
+    model = run("lab-engine", "synth", "moe-small:1", "--type", "mxfp4_moe", "--cache", tmp_path).strip()
+    assert json.loads(run("lab-engine", "info", model))["tensors"]["mxfp4"] == 3
     check_perplexity(model, model)
 
 
