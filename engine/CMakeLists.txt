@@ -26,5 +26,6 @@ if(BUILD_TESTING AND QEMU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND NOT CMA
   add_test(NAME SandyBridge.kernels COMMAND ${QEMU} -cpu SandyBridge $<TARGET_FILE:kernels-test>)
   add_test(NAME SandyBridge.engine
     COMMAND ${QEMU} -cpu SandyBridge $<TARGET_FILE:engine-test> --gtest_filter=*Allocates*:*Rewinds:HuggingFace.Reads*)
-  set_tests_properties(SandyBridge.kernels SandyBridge.engine PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1 max_success=3")
+  set_tests_properties(SandyBridge.kernels SandyBridge.engine PROPERTIES
+    ENVIRONMENT "RC_PARAMS=seed=1 max_success=3" ENVIRONMENT_MODIFICATION OPENBLAS_CORETYPE=unset:)
 endif()

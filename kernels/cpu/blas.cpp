@@ -19,15 +19,9 @@ class OpenBlas {
   void* library_ = open();
 
   static void* open() {
-    // NOLINTBEGIN(concurrency-mt-unsafe): no other thread reads the environment
     setenv("OPENBLAS_NUM_THREADS", "1", 1);
-    // On a CPU newer than itself it would fall back to SSE3.
-    const Features host = host_features();
-    if (host.host_has(Isa::avx2))
-      setenv("OPENBLAS_CORETYPE", host.host_has(Isa::avx512) ? "SkylakeX" : "Haswell", 0);
     void* library = dlopen(INFERLAB_OPENBLAS, RTLD_NOW);
     if (library == nullptr) throw std::runtime_error(std::string("cannot load OpenBLAS: ") + dlerror());
-    // NOLINTEND(concurrency-mt-unsafe)
     return library;
   }
 
