@@ -50,6 +50,9 @@ struct Product {
   View out;
   bool accumulate = false;  // adds to what `out` holds
   Buffer* bias = nullptr;
+  // Where x is rounded to int8, what that loses is multiplied too. For an input with a few values far larger
+  // than the rest.
+  bool fine = false;
 };
 
 // The first half of a feed-forward network: curve(gate x) * (up x) or, with no gate, curve(up x + bias).

@@ -115,12 +115,13 @@ class CpuBackend final : public Backend {
   void matmul(View x, std::initializer_list<Product> products) override {
     tasks_.clear();
     for (const Product& product : products) {
-      const Bound bound = products_.bind(*product.weights, 0, x.rows);
-      if (!tasks_.empty() && tasks_.back().main.route.kernel != bound.route.kernel) {
+      const Task task = products_.product(product);
+      if (!tasks_.empty() &&
+          (tasks_.back().main.route.kernel != task.main.route.kernel || tasks_.back().split || task.split)) {
         products_.run({rows(x)}, tasks_);
         tasks_.clear();
       }
-      tasks_.push_back({bound, rows(product.out), product.accumulate, data(product.bias)});
+      tasks_.push_back(task);
     }
     products_.run({rows(x)}, tasks_);
   }

@@ -127,6 +127,28 @@ TEST(CpuBackend, RoundsActivationsAsAsked) {
   EXPECT_THROW(make_backend("blas", {.isa_cap = {}, .activations = Activations::int8}), Error);
 }
 
+TEST(CpuBackend, AFineProductKeepsSmallValuesBesideALargeOne) {
+  // Rows that Q8_0 holds exactly, and that pick out value 1.
+  Floats weights(40 * 32);
+  for (size_t r = 0; r < 40; ++r) weights[r * 32 + 1] = 127;
+  Floats x(2 * 32);
+  x[0] = x[32] = 1000;
+  x[1] = 1;
+  x[33] = -2;
+  Device device({.isa_cap = {}, .threads = 1, .activations = Activations::int8});
+  Weights* matrix = device.weights(weights, 32);
+  const View coarse = device.rows(Floats(80, 5), 40);
+  const View fine = device.rows(Floats(80, 5), 40);
+  const View added = device.rows(Floats(80, 5), 40);
+  device->matmul(
+      device.rows(x, 32),
+      {{matrix, fine, false, nullptr, true}, {matrix, coarse}, {matrix, added, true, nullptr, true}});
+  EXPECT_THAT(device.read(coarse), testing::Each(0));
+  EXPECT_THAT(device.read(fine.slice(0, 1)), testing::Each(FloatNear(127, 0.01F)));
+  EXPECT_THAT(device.read(fine.slice(1, 1)), testing::Each(FloatNear(-254, 0.01F)));
+  EXPECT_THAT(device.read(added.slice(1, 1)), testing::Each(FloatNear(-249, 0.01F)));
+}
+
 TEST(CpuBackend, ShowsAnObserverEachExpertsOwnTokens) {
   const Mixture mixture;
   Device device({.isa_cap = {}, .threads = 1});

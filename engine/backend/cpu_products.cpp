@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/formats/int8.h"
+
 namespace inferlab::engine {
 namespace {
 
@@ -13,8 +15,9 @@ using kernels::Rows;
 constexpr size_t kLeastProducts = 1 << 16;  // fewer multiply-adds are not worth handing to another thread
 constexpr size_t kMostResults = 1 << 15;    // of one call, which then stay in the L2 cache
 
-size_t up_bytes(const Task& task, size_t rows) {
-  return task.up ? round_up(task.out.count * rows * sizeof(float), 64) : 0;
+// Of the products that are not written straight to `out`.
+size_t aside_bytes(const Task& task, size_t rows) {
+  return task.up || task.split ? round_up(task.tokens() * rows * sizeof(float), 64) : 0;
 }
 
 }  // namespace
@@ -44,6 +47,14 @@ Bound CpuProducts::bind(Weights& weights, size_t part, size_t batch) {
   return bound;
 }
 
+Task CpuProducts::product(const Product& product) {
+  Task task{bind(*product.weights, 0, product.out.rows), rows(product.out), product.accumulate,
+            data(product.bias)};
+  task.split = product.fine && task.main.route.kernel->activations == kernels::Activations::int8;
+  if (task.split) task.main = bind(*product.weights, 0, task.tokens());
+  return task;
+}
+
 Task CpuProducts::expansion(const Expansion& expansion, size_t part, const Rows& out) {
   const Bound up = bind(*expansion.up, part, out.count);
   if (expansion.gate == nullptr) return {up, out, false, data(expansion.bias), expansion.curve};
@@ -63,8 +74,9 @@ void CpuProducts::run(const Input& input, std::span<const Task> tasks) {
     if (task.up) profiled_.emplace_back(device_->profile->size(), *task.up);
   }
   const size_t batch = input.count();
-  device_->timed(busiest->main.route, {results / batch, input.x.width, batch},
-                 [&] { multiply(input, tasks); });
+  device_->timed(busiest->main.route, {results / batch, input.x.width, batch}, [&] {
+    multiply(busiest->split ? Input{split(input.x, *busiest->main.weights.format)} : input, tasks);
+  });
   // Their routes are on record too, though their time is counted above.
   const size_t width = busiest->out.width;
   if (busiest->bias != nullptr) device_->timed(add_, {1, width, batch}, [] {});
@@ -83,13 +95,26 @@ void CpuProducts::show(const Input& input, const Task& task, const Bound& bound)
   for (const size_t pick : input.picks.subspan(task.first_input, task.out.count)) show_rows(pick, 1);
 }
 
+// All the rounded rows, and then all that they lack.
+Rows CpuProducts::split(const Rows& x, const kernels::Format& weights) {
+  const Rows parts = split_.rows(device_->arena, 2 * x.count, x.width);
+  device_->for_rows(x.count, x.width, [&](size_t begin, size_t end) {
+    for (size_t t = begin; t < end; ++t) {
+      std::copy_n(x[t], x.width, parts[t]);
+      kernels::round_to_int8({parts[t], x.width}, weights.block_values);
+      std::transform(x[t], x[t] + x.width, parts[t], parts[x.count + t], std::minus{});
+    }
+  });
+  return parts;
+}
+
 // Neighbours that read the same tokens in the same form share them.
 size_t CpuProducts::place_input(const Bound& bound, const Task& task, size_t width) {
   const Matmul& kernel = bound.kernel();
   if (prepared_.empty() || prepared_.back().first != task.first_input ||
       prepared_.back().kernel->prepare != kernel.prepare) {
-    prepared_.push_back({&kernel, task.first_input, task.out.count, activation_bytes_});
-    activation_bytes_ += round_up(kernel.activation_bytes(task.out.count, width), 64);
+    prepared_.push_back({&kernel, task.first_input, task.tokens(), activation_bytes_});
+    activation_bytes_ += round_up(kernel.activation_bytes(task.tokens(), width), 64);
   }
   return prepared_.back().offset;
 }
@@ -118,16 +143,16 @@ void CpuProducts::multiply(const Input& input, std::span<const Task> tasks) {
   for (const Task& task : tasks) {
     const Matmul& main = task.main.kernel();
     const Matmul& up = task.up ? task.up->kernel() : main;
-    const size_t tokens = task.out.count;
+    const size_t tokens = task.tokens();
     const size_t step = std::max(main.row_step, up.row_step);  // both are powers of two
     const size_t most_steps = std::max<size_t>(1, kMostResults / (step * tokens));
     plans_.push_back({place_input(task.main, task, cols), task.up ? place_input(*task.up, task, cols) : 0,
                       step, most_steps, steps});
     steps += ceil_div(task.out.width, step);
     results += tokens * task.out.width;
-    scratch_bytes =
-        std::max(scratch_bytes, up_bytes(task, most_steps * step) + std::max(main.scratch_bytes(tokens, cols),
-                                                                             up.scratch_bytes(tokens, cols)));
+    scratch_bytes = std::max(scratch_bytes,
+                             aside_bytes(task, most_steps * step) +
+                                 std::max(main.scratch_bytes(tokens, cols), up.scratch_bytes(tokens, cols)));
   }
   inputs_ = prepare(input);
   const CpuDevice::PerThread scratch = device_->per_thread(scratch_bytes);
@@ -149,15 +174,24 @@ void CpuProducts::multiply(const Input& input, std::span<const Task> tasks) {
 void CpuProducts::multiply_rows(const Task& task, const Plan& plan, size_t from, size_t to,
                                 std::byte* scratch) const {
   const Rows out = task.out.columns(from, to);
-  task.main.kernel().run({task.main.weights, from, inputs_ + plan.main_input, out, task.accumulate, scratch});
-  if (task.bias != nullptr) add_.as<kernels::Add>().run({task.bias + from, out.count, out.width, 0}, 1, out);
-  Rows ups{};
-  if (task.up) {
-    ups = {reinterpret_cast<float*>(scratch), out.count, out.width, out.width};
-    task.up->kernel().run(
-        {task.up->weights, from, inputs_ + plan.up_input, ups, false, scratch + up_bytes(task, out.width)});
+  const Rows aside{task.up || task.split ? reinterpret_cast<float*>(scratch) : nullptr, task.tokens(),
+                   out.width, out.width};
+  const auto multiply = [&](const Bound& bound, size_t input, const Rows& into, bool accumulate) {
+    bound.kernel().run(
+        {bound.weights, from, inputs_ + input, into, accumulate, scratch + aside_bytes(task, out.width)});
+  };
+  const auto add = [&](const Rows& x) { add_.as<kernels::Add>().run(x, 1, out); };
+  if (task.split) {
+    multiply(task.main, plan.main_input, aside, false);
+    for (size_t t = 0; t < out.count && !task.accumulate; ++t) std::fill_n(out[t], out.width, 0.0F);
+    add(aside.slice(0, out.count));
+    add(aside.slice(out.count, aside.count));
+  } else {
+    multiply(task.main, plan.main_input, out, task.accumulate);
   }
-  if (task.curve) gate_.as<kernels::Gate>().run(out, *task.curve, ups);
+  if (task.bias != nullptr) add({task.bias + from, out.count, out.width, 0});
+  if (task.up) multiply(*task.up, plan.up_input, aside, false);
+  if (task.curve) gate_.as<kernels::Gate>().run(out, *task.curve, aside);
 }
 
 void CpuProducts::time_decoding(std::span<OpRecord> records) {

@@ -34,6 +34,9 @@ struct Task {
   std::optional<kernels::Curve> curve{};
   std::optional<Bound> up{};
   size_t first_input = 0;  // its tokens are this one of the input and those that follow
+  bool split = false;      // each token is two: its int8 rounding, and the rest. The task is then alone.
+
+  [[nodiscard]] size_t tokens() const { return out.count * (split ? 2 : 1); }
 };
 
 // Rows of x: all of them in order, or those picked.
@@ -50,6 +53,7 @@ class CpuProducts {
 
   // Packs the weights when a route first needs them in its layout.
   Bound bind(Weights& weights, size_t part, size_t batch);
+  Task product(const Product& product);
   Task expansion(const Expansion& expansion, size_t part, const kernels::Rows& out);
 
   // The profile has them as one product, with the route of the task that has the most tokens.
@@ -78,6 +82,7 @@ class CpuProducts {
     size_t first_step;  // among those of all tasks
   };
 
+  kernels::Rows split(const kernels::Rows& x, const kernels::Format& weights);
   size_t place_input(const Bound& bound, const Task& task, size_t width);
   std::byte* prepare(const Input& input);
   void multiply(const Input& input, std::span<const Task> tasks);
@@ -87,6 +92,7 @@ class CpuProducts {
   CpuDevice* device_;
   const kernels::Route gate_ = device_->route(kernels::Op::gate, "f32", {1, 1, 1});
   const kernels::Route add_ = device_->route(kernels::Op::add, "f32", {1, 1, 1});
+  Scratch split_;
   Scratch activations_;
   size_t activation_bytes_ = 0;
   const std::byte* inputs_ = nullptr;

@@ -80,7 +80,9 @@ View Context::logits(size_t first, size_t count) {
   check_outputs(first, count);
   if (count == 0) return logits_(0);
   normalise(output_residual().slice(first, count), model_->ends[Role::output_norm], normed_(count));
-  backend_->matmul(normed_(count), {model_->ends[Role::output].into(logits_(count))});
+  Product output = model_->ends[Role::output].into(logits_(count));
+  output.fine = true;  // or GPT-2's K-quants would have a perplexity over 20% higher
+  backend_->matmul(normed_(count), {output});
   if (model_->config.logit_cap > 0) backend_->soft_cap(logits_(count), model_->config.logit_cap);
   return logits_(count);
 }

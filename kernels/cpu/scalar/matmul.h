@@ -7,6 +7,7 @@
 
 #include "kernels/dispatch/kernel.h"
 #include "kernels/formats/all.h"
+#include "kernels/formats/int8.h"
 
 namespace inferlab::kernels::scalar {
 
@@ -39,7 +40,7 @@ void decode_padded(const typename F::Block* blocks, size_t count, float* x) {
   for (size_t i = 0; i < count; i += F::kValues) F::decode(*blocks++, x + i);
 }
 
-// With int8, each Block of values shares a scale.
+// For weights with Block values in a block.
 template <Activations Rounding, size_t Block>
 void prepare(const Rows& x, size_t first_token, std::byte* activations) {
   for (size_t t = 0; t < x.count; ++t) {
@@ -52,13 +53,7 @@ void prepare(const Rows& x, size_t first_token, std::byte* activations) {
         BF16::decode(rounded, &value);
       }
     } else if constexpr (Rounding == Activations::int8) {
-      for (size_t i = 0; i < row.size(); i += Block) {
-        const std::span block = row.subspan(i, std::min(Block, row.size() - i));
-        float peak = 0;
-        for (const float value : block) peak = std::max(peak, std::abs(value));
-        const float scale = peak / 127;
-        for (float& value : block) value = scale > 1e-30F ? std::nearbyint(value * (1 / scale)) * scale : 0;
-      }
+      round_to_int8(row, Block);
     }
   }
 }
@@ -107,10 +102,9 @@ void multiply(const MatmulArgs& args) {
 template <class F, Activations Rounding>
 constexpr Kernel matmul() {
   constexpr bool kRequantised = Rounding == Activations::int8 && !Quantised<F>;
-  Kernel kernel{
-      "matmul", F::kName, Isa::scalar,
-      Matmul{1, kRequantised ? &Requantised::kLayout : nullptr, activation_bytes,
-             prepare<Rounding, std::max<size_t>(F::kValues, 32)>, row_scratch_bytes, multiply<kRequantised>}};
+  Kernel kernel{"matmul", F::kName, Isa::scalar,
+                Matmul{1, kRequantised ? &Requantised::kLayout : nullptr, activation_bytes,
+                       prepare<Rounding, F::kValues>, row_scratch_bytes, multiply<kRequantised>}};
   kernel.activations = Rounding;
   kernel.on_request = Rounding != Activations::f32;
   return kernel;
