@@ -18,7 +18,7 @@ struct ProbeKernels {
     Vector operand{};
     for (size_t i = 0; i < steps; ++i) {
       unroll<kChains>([&](auto chain) {
-        Traits::pin(operand);
+        operand = Traits::pin(operand);
         sums[chain] = step(sums[chain], operand);
       });
     }

@@ -117,7 +117,7 @@ void store_column(float* out, size_t rows, const Column<S>& column, bool accumul
 // read bandwidth unused when there is arithmetic between the loads.
 template <size_t Bytes>
 void prefetch_ahead(const void* p) {
-  constexpr size_t kDistance = 1024;
+  constexpr size_t kDistance = 4096;
   for (size_t i = 0; i < Bytes; i += 64) __builtin_prefetch(static_cast<const char*>(p) + kDistance + i);
 }
 

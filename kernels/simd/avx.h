@@ -19,7 +19,7 @@ struct avx : Portable<8> {
     using Portable::load;
     using Portable::store;
 
-    static void pin(auto& x) { asm volatile("" : "+x"(x)); }
+    static auto pin(auto x) { asm volatile("" : "+x"(x)); return x; }
 
     // As a float, because only that broadcast is a plain load.
     static Int splat_word(const void* p) {
@@ -61,11 +61,11 @@ struct avx : Portable<8> {
   };
 
   static constexpr Isa kIsa = Isa::avx;
-  static constexpr size_t kFloatTokens = 6;
+  static constexpr size_t kFloatTokens = 5;  // each product needs a register before it is added
 
   using Portable::load;
 
-  static void pin(auto& x) { asm volatile("" : "+x"(x)); }
+  static auto pin(auto x) { asm volatile("" : "+x"(x)); return x; }
 
   static Int join(Narrow::Int low, Narrow::Int high) {
     return Int(_mm256_set_m128i(__m128i(high), __m128i(low)));

@@ -25,8 +25,7 @@ struct ShortDot {
   template <size_t Word>
   static Int add(Int sum, Int codes, const int8_t* activations) {
     sum = Int(Shorts(sum) + Shorts(S::byte_dot(codes, S::splat_word(activations + 4 * Word))));
-    S::pin(sum);  // or the chain of additions becomes a tree, which spills
-    return sum;
+    return S::pin(sum);  // or the chain of additions becomes a tree, which spills
   }
   static Int negate(Int sum) { return Int(-Shorts(sum)); }
   static Int widen(Int sum) { return S::pair_dot(Int{}, sum, Int{} + 0x00010001); }
@@ -61,8 +60,7 @@ struct SignMovingDot : WordDot<S, true> {
   static Int add(Int sum, Int codes, const int8_t* activations) {
     const Int four = S::with_signs_of(S::splat_word(activations + 4 * Word), codes);
     sum = S::pair_dot(sum, S::byte_dot(S::magnitudes(codes), four), Int{} + 0x00010001);
-    S::pin(sum);
-    return sum;
+    return S::pin(sum);
   }
 };
 

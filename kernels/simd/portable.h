@@ -38,7 +38,7 @@ struct Portable {
   using Bytes = Vector<uint8_t, 4 * Lanes>;
 
   // Makes the compiler hold a vector in a register here, and forget how it was made.
-  static void pin(auto& /*x*/) {}
+  static auto pin(auto x) { return x; }
 
   static Float splat(float x) { return x - Float{}; }
   // The four bytes at p, in every lane.
