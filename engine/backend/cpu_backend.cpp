@@ -149,7 +149,7 @@ class CpuBackend final : public Backend {
     const auto& cache = static_cast<CpuCache&>(opaque);
     const auto& kernel = cache.route.as<kernels::Attention>();
     device_.timed(cache.route, {cache.shape.heads, cache.shape.head_size, queries.rows}, [&] {
-      constexpr size_t kTokens = 24;  // fills whole tiles for every group size
+      constexpr size_t kTokens = 24;  // fills whole tiles of 6 or 8 for every group size
       const size_t runs = kernels::ceil_div(queries.rows, kTokens);
       const CpuDevice::PerThread scratch = device_.per_thread(kernel.scratch_bytes(cache.shape));
       device_.pool.for_ranges(

@@ -38,11 +38,10 @@ struct KernelTable : Table<160> {
     kernel.activations = activations;
     kernel.on_request = on_request;
     if constexpr (!Quantised<F> || requires { typename Tile::Dot; }) {
-      // Up to a few tiles of tokens, decoding the weights again for each costs less than unpacking them.
       Kernel streamed = kernel;
       streamed.family = "gemv";
       streamed.entry = Entry(matmul<F, Tile, true>());
-      streamed.max_batch = 4 * Tile::Loop::kTokens;
+      streamed.max_batch = S::kStreamedTiles * Tile::Loop::kTokens;
       put(streamed);
     }
     put(kernel);

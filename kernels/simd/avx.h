@@ -11,7 +11,7 @@ namespace inferlab::kernels::simd {
 struct avx : Portable<8> {
   // The traits for integer work.
   struct Narrow : Portable<4> {
-    static constexpr size_t kFloatTokens = 6;
+    static constexpr size_t kFloatTokens = 5;
     static constexpr size_t kIntTokens = 4;
 
     template <int Bits, int Zero, size_t Group>
@@ -19,7 +19,10 @@ struct avx : Portable<8> {
     using Portable::load;
     using Portable::store;
 
-    static auto pin(auto x) { asm volatile("" : "+x"(x)); return x; }
+    static auto pin(auto x) {
+      asm volatile("" : "+x"(x));
+      return x;
+    }
 
     // As a float, because only that broadcast is a plain load.
     static Int splat_word(const void* p) {
@@ -62,10 +65,14 @@ struct avx : Portable<8> {
 
   static constexpr Isa kIsa = Isa::avx;
   static constexpr size_t kFloatTokens = 5;  // each product needs a register before it is added
+  static constexpr size_t kStreamedTiles = 2;
 
   using Portable::load;
 
-  static auto pin(auto x) { asm volatile("" : "+x"(x)); return x; }
+  static auto pin(auto x) {
+    asm volatile("" : "+x"(x));
+    return x;
+  }
 
   static Int join(Narrow::Int low, Narrow::Int high) {
     return Int(_mm256_set_m128i(__m128i(high), __m128i(low)));

@@ -19,7 +19,10 @@ struct avx2 : Portable<8> {
   using Portable::load;
   using Portable::store;
 
-  static auto pin(auto x) { asm volatile("" : "+x"(x)); return x; }
+  static auto pin(auto x) {
+    asm volatile("" : "+x"(x));
+    return x;
+  }
 
   static Int load(const uint16_t* p) { return Int(_mm256_cvtepu16_epi32(read<__m128i>(p))); }
   static Int load(const int8_t* p) { return Int(_mm256_cvtepi8_epi32(_mm_loadu_si64(p))); }

@@ -25,7 +25,10 @@ struct avx512 : Portable<16> {
   using Portable::load;
   using Portable::store;
 
-  static auto pin(auto x) { asm volatile("" : "+v"(x)); return x; }
+  static auto pin(auto x) {
+    asm volatile("" : "+v"(x));
+    return x;
+  }
 
   static Int load(const uint16_t* p) { return Int(_mm512_cvtepu16_epi32(read<__m256i>(p))); }
   static Int load(const int8_t* p) { return Int(_mm512_cvtepi8_epi32(read<__m128i>(p))); }

@@ -19,7 +19,10 @@ struct neon : Portable<4> {
   using Portable::load;
   using Portable::store;
 
-  static auto pin(auto x) { asm volatile("" : "+w"(x)); return x; }
+  static auto pin(auto x) {
+    asm volatile("" : "+w"(x));
+    return x;
+  }
 
   static Int load(const uint16_t* p) { return Int(vmovl_u16(vld1_u16(p))); }
   static Int load(const int8_t* p) {

@@ -31,13 +31,15 @@ template <size_t Lanes>
 struct Portable {
   static constexpr size_t kLanes = Lanes;  // of 32 bits
   static constexpr Serves kServes = Serves::everything;
+  // Up to this many tiles of tokens, decoding the weights again for each costs less than unpacking them.
+  static constexpr size_t kStreamedTiles = 4;
 
   using Float = Vector<float, Lanes>;
   using Int = Vector<int32_t, Lanes>;
   using Shorts = Vector<uint16_t, 2 * Lanes>;
   using Bytes = Vector<uint8_t, 4 * Lanes>;
 
-  // Makes the compiler hold a vector in a register here, and forget how it was made.
+  // x, but the compiler must hold it in a register here, and forget how it was made.
   static auto pin(auto x) { return x; }
 
   static Float splat(float x) { return x - Float{}; }
