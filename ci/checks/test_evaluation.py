@@ -37,21 +37,26 @@ def numbers(pattern, text):
 
 
 def check_perplexity(our_file, their_file):
-    """Both with f32 activations: conda-forge's llama.cpp hands a batch of 32 or more to BLAS.
+    """First with f32 activations, since conda-forge's llama.cpp hands a batch of 32 or more to BLAS.
 
-    Two engines that round to int8 soon round differently, and over so few tokens that alone parts them
-    by more than 0.5%. test_llama_cpp.py compares the int8 paths by their KL divergence.
+    Rounding activations adds noise that so few tokens do not average out, so what the default costs
+    is measured on the whole text.
     """
     text = ["-f", LICENCE, *CHUNKS]
     mine = ours_json("perplexity", our_file, *text, "--activations", "f32")
     value, error = numbers(
         r"Final estimate: PPL = (\S+) \+/- (\S+)", llama("llama-perplexity", their_file, *text)
     )
-    default = ours_json("perplexity", our_file, *text)["perplexity"]
-    print(f"ours differs by {mine['perplexity'] / value - 1:+.3%}, by default by {default / value - 1:+.2%}")
+    exact, default = (
+        ours_json("perplexity", our_file, "-f", LICENCE, "--chunks", 16, "--activations", activations)
+        for activations in ["f32", "auto"]
+    )
+    cost = default["perplexity"] / exact["perplexity"] - 1
+    print(f"ours differs by {mine['perplexity'] / value - 1:+.3%}; the default activations add {cost:+.2%}")
     assert mine["tokens"] == 2 * 127
     assert mine["perplexity"] == pytest.approx(value, rel=0.005)
     assert mine["perplexity_error"] == pytest.approx(error, rel=0.005)
+    assert abs(cost) < 0.015
 
 
 @pytest.mark.parametrize("kind", SMALL_BLOCKS + LARGE_BLOCKS)
