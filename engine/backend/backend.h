@@ -97,8 +97,9 @@ struct OpRecord {
 // The most that a device does in a second.
 struct Limits {
   double float_rate;  // f32 operations
-  double int_rate;    // int8 operations
-  double read_rate;   // bytes
+  double bf16_rate;
+  double int_rate;   // int8 operations
+  double read_rate;  // bytes
 };
 
 class Backend {

@@ -46,6 +46,7 @@ std::optional<Limits> measure_cpu_limits(ThreadPool& pool, Arena& arena, size_t 
     return bytes;
   };
   return Limits{.float_rate = rate(pool, [&](size_t /*thread*/) { return probes->float_products(kSteps); }),
+                .bf16_rate = rate(pool, [&](size_t /*thread*/) { return probes->bf16_products(kSteps); }),
                 .int_rate = rate(pool, [&](size_t /*thread*/) { return probes->int_products(kSteps); }),
                 .read_rate = rate(pool, read)};
 }

@@ -10,7 +10,8 @@ namespace inferlab::kernels::cpu {
 // several sets of them.
 template <class S, size_t T>
 struct FloatSums {
-  static constexpr size_t kSets = T == 1 ? 4 : 2 * T < S::kFloatTokens ? 2 : 1;
+  static constexpr size_t kWidestDoubled = S::kFloatTokens >= 8 ? 5 : 2;  // in 32 registers, or in 16
+  static constexpr size_t kSets = T == 1 ? 4 : T <= kWidestDoubled ? 2 : 1;
 
   std::array<std::array<Column<S>, T>, kSets> sets{};
 

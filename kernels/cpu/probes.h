@@ -30,6 +30,15 @@ struct ProbeKernels {
     return 2 * steps * kChains * S::kLanes;
   }
 
+  [[gnu::flatten]] static size_t bf16_products(size_t steps) {
+    if constexpr (requires { &S::bf16_dot; }) {
+      using Int = S::Int;
+      repeat<S, typename S::Float>(steps, [](auto sum, auto x) { return S::bf16_dot(sum, Int(x), Int(x)); });
+      return 4 * steps * kChains * S::kLanes;
+    }
+    return float_products(steps);
+  }
+
   // With the narrowest sums that the ISA has.
   [[gnu::flatten]] static size_t int_products(size_t steps) {
     using Ints = IntTraits<S>;
@@ -57,7 +66,7 @@ struct ProbeKernels {
     }
   }
 
-  static constexpr Probes kProbes{float_products, int_products, read};
+  static constexpr Probes kProbes{float_products, bf16_products, int_products, read};
 };
 
 }  // namespace inferlab::kernels::cpu

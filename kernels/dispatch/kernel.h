@@ -187,6 +187,7 @@ struct Probes {
   static constexpr size_t kReadStep = 256;  // `bytes` is a multiple of it
 
   size_t (*float_products)(size_t steps);
+  size_t (*bf16_products)(size_t steps);  // in f32, where there are no bf16 instructions
   size_t (*int_products)(size_t steps);
   void (*read)(const std::byte* data, size_t bytes);
 };

@@ -90,6 +90,8 @@ struct avx : Portable<8> {
                             Narrow::Int(_mm_unpackhi_epi16(__m128i{}, halves)) >> 3));
   }
 
+  // Pinned, or g++ does many products before it adds any, and spills them.
+  static Float fma(Float a, Float b, Float c) { return pin(a * b + c); }
   static Float max(Float a, Float b) { return _mm256_max_ps(a, b); }
   static Float min(Float a, Float b) { return _mm256_min_ps(a, b); }
   static Int round(Float x) { return Int(_mm256_cvtps_epi32(x)); }

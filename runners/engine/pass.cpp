@@ -15,7 +15,7 @@ using engine::Role;
 using engine::TensorSpec;
 
 struct Costs {
-  double flops = 0, int_flops = 0, bytes = 0;
+  double flops = 0, int_flops = 0, bf16_flops = 0, bytes = 0;
 };
 
 // How often a part of the model runs for one sequence.
@@ -41,6 +41,7 @@ void add_product(const Model& model, const TensorSpec& spec, const Pass& pass, s
   const double flops = 2 * static_cast<double>(spec.rows * spec.cols) * used * tokens;
   costs.flops += flops;
   costs.int_flops += multiplies_integers(*matrix.format, activations) ? flops : 0;
+  costs.bf16_flops += multiplies_bf16(*matrix.format, activations) ? flops : 0;
   costs.bytes += static_cast<double>(matrix.bytes()) * read * use.batches;
 }
 
@@ -75,6 +76,7 @@ void add_costs(const Model& model, const Request& request, const Pass& pass, siz
   const Costs costs = costs_of(model, request, pass);
   job.flops += costs.flops * static_cast<double>(times);
   job.int_flops += costs.int_flops * static_cast<double>(times);
+  job.bf16_flops += costs.bf16_flops * static_cast<double>(times);
   job.bytes += costs.bytes * static_cast<double>(times);
   job.footprint = costs.bytes / use_of(pass, false).batches;
 }

@@ -38,7 +38,7 @@ class KernelJob final : public Job {
     }
     repeats_ = static_cast<size_t>(std::ceil(2e8 / (flops + 6 * bytes)));
     footprint = bytes;
-    for (double* amount : {&flops, &int_flops, &bytes}) *amount *= static_cast<double>(repeats_);
+    for (double* amount : {&flops, &int_flops, &bf16_flops, &bytes}) *amount *= static_cast<double>(repeats_);
     work = (flops > 0 ? flops : bytes) / 1e9;
     unit = flops > 0 ? "GFLOPS" : "GB/s";
   }
@@ -84,6 +84,7 @@ class KernelJob final : public Job {
     call_ = [this, x = random_rows(batch_, matrix.cols)] { backend_->matmul(x, {{weights_.get(), out_}}); };
     flops = 2.0 * static_cast<double>(matrix.rows * matrix.cols * batch_);
     int_flops = multiplies_integers(*format, request.activations) ? flops : 0;
+    bf16_flops = multiplies_bf16(*format, request.activations) ? flops : 0;
     bytes = static_cast<double>(matrix.bytes());
   }
 

@@ -124,8 +124,10 @@ class OnBackend final : public Subject {
     const std::optional<engine::Limits> rates =
         job.bytes > 0 ? backend_->measure_limits(static_cast<size_t>(job.footprint)) : std::nullopt;
     if (!rates) return std::nullopt;
-    return Limits{job.int_flops / rates->int_rate + (job.flops - job.int_flops) / rates->float_rate,
-                  job.bytes / rates->read_rate};
+    const double f32_flops = job.flops - job.int_flops - job.bf16_flops;
+    return Limits{
+        job.int_flops / rates->int_rate + job.bf16_flops / rates->bf16_rate + f32_flops / rates->float_rate,
+        job.bytes / rates->read_rate};
   }
 
  private:
@@ -140,6 +142,11 @@ class OnBackend final : public Subject {
 
 bool multiplies_integers(const kernels::Format& weights, std::string_view activations) {
   return activations == "auto" ? weights.quantised() : activations == "int8";
+}
+
+bool multiplies_bf16(const kernels::Format& weights, std::string_view activations) {
+  return (weights.name == "bf16" || weights.name == "sfp") &&
+         (activations == "auto" || activations == "bf16");
 }
 
 int serve(const std::string& subject_axis, const std::function<JobMaker(engine::Backend&)>& attach) {

@@ -16,8 +16,9 @@ struct Request {
   std::string kv_type = "f16";
 };
 
-// For a job's int_flops.
+// For a job's int_flops and bf16_flops.
 bool multiplies_integers(const kernels::Format& weights, std::string_view activations);
+bool multiplies_bf16(const kernels::Format& weights, std::string_view activations);
 
 // Makes jobs on one back end, and may keep what they share.
 using JobMaker = std::function<std::unique_ptr<Job>(const Request&)>;

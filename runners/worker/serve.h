@@ -66,7 +66,8 @@ struct Job {
   std::string unit;
   double floor = 0;  // seconds; a smaller loss never blocks
   double flops = 0;
-  double int_flops = 0;  // those of the flops that are products of integers
+  double int_flops = 0;   // those of the flops that are products of integers
+  double bf16_flops = 0;  // and those that are products of two bf16 values
   double bytes = 0;
   double footprint = 0;  // bytes that are read before any is read again
   std::vector<int> kinds{0};
