@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/backend/backend.h"
-#include "engine/cli/session.h"
+#include "engine/cli/common.h"
 #include "engine/convert/cache.h"
 #include "engine/convert/synth.h"
 #include "engine/files/gguf.h"

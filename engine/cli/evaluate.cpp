@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "engine/cli/session.h"
+#include "engine/cli/common.h"
 #include "engine/error.h"
 #include "engine/evaluate/divergence.h"
 #include "engine/evaluate/hellaswag.h"

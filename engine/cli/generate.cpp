@@ -2,7 +2,7 @@
 #include <fstream>
 #include <iostream>
 
-#include "engine/cli/session.h"
+#include "engine/cli/common.h"
 #include "engine/model/context.h"
 #include "engine/names.h"
 

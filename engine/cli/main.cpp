@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "engine/cli/session.h"
+#include "engine/cli/common.h"
 #include "engine/model/context.h"
 
 namespace inferlab::engine::cli {

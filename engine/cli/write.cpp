@@ -1,6 +1,6 @@
 #include <regex>
 
-#include "engine/cli/session.h"
+#include "engine/cli/common.h"
 #include "engine/convert/cache.h"
 #include "engine/convert/convert.h"
 #include "engine/convert/synth.h"

@@ -1,4 +1,4 @@
-#include "engine/cli/session.h"
+#include "engine/cli/common.h"
 
 #include <nlohmann/json.hpp>
 #include <unistd.h>
