@@ -13,7 +13,7 @@ namespace inferlab::kernels {
 
 Problem random_problem(const Kernel& kernel, const Shape& shape, const AttentionShape& attention,
                        uint64_t seed) {
-  Problem problem{shape, attention, false, false, 1, {}, {}};
+  Problem problem{shape, attention, {}, false, false, 1, {}, {}};
   if (kernel.op() == Op::attention || kernel.op() == Op::rope) {
     problem.shape.cols = attention.heads * attention.head_size;
   }
@@ -90,8 +90,14 @@ void Call::bind(const Attention& kernel, const Problem& problem) {
   kernel.store(shape, keys.slice(0, position), values.slice(0, position), 0, cache);
   kernel.store(shape, keys.slice(position, shape.capacity), values.slice(position, shape.capacity), position,
                cache);
-  run_ = [kernel,
-          first = AttentionArgs{shape, cache, 0, position, x_, out_, allocate(kernel.scratch_bytes(shape))}] {
+  AttentionArgs first{shape, cache, 0, position, x_, out_, allocate(kernel.scratch_bytes(shape))};
+  if (problem.part) {
+    out_ = random_rows(x_.count, x_.width + shape.heads, 3);
+    first.out = out_.columns(0, x_.width);
+    first.part = *problem.part;
+    first.log_sums = out_.columns(x_.width, out_.width);
+  }
+  run_ = [kernel, first] {
     for (AttentionArgs args = first; args.kv_head < args.shape.kv_heads; ++args.kv_head) kernel.run(args);
   };
   flops_ = 2.0 * static_cast<double>(x_.count * x_.width * (position + shape.capacity + 1));

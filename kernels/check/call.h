@@ -11,8 +11,9 @@
 namespace inferlab::kernels {
 
 struct Problem {
-  Shape shape{};               // rows: of a matmul's weights. cols: the width of x.
-  AttentionShape attention{};  // the batch is the last of `capacity` positions. RoPE uses its head size.
+  Shape shape{};                   // rows: of a matmul's weights. cols: the width of x.
+  AttentionShape attention{};      // the batch is the last of `capacity` positions. RoPE uses its head size.
+  std::optional<Interval> part{};  // of attention's cache. The output then has the log sums too.
   bool accumulate = false;
   bool alternative = false;  // RoPE pairs halves, and the gate is a GELU with no second input
   float scale = 1;           // of the weights

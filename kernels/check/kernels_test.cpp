@@ -131,6 +131,21 @@ TEST_P(Kernels, MatchOnRaggedShapes) {
   }
 }
 
+// Across the kernel's stretches of positions, with more queries than share one. Some see nothing of the part.
+TEST_P(Kernels, AttendToAPartOfALongCache) {
+  Random random(2);
+  for (const Kernel& kernel : all()) {
+    for (size_t round = 0; kernel.op() == Op::attention && round < 6; ++round) {
+      const size_t batch = round < 2 ? 40 : 1 + random.below(5);
+      const AttentionShape shape{3, 1, 6, 1030 + random.below(20), round % 2 * 530};
+      Problem p = random_problem(kernel, {1, 1, batch}, shape, round);
+      p.part = std::array<Interval, 3>{{{0, 2000}, {1024, 1536}, {37, 500}}}.at(round % 3);
+      ASSERT_THAT(result(kernel, p), Pointwise(FloatNear(1e-5F), expected(kernel, p)))
+          << name(kernel) << ", round " << round;
+    }
+  }
+}
+
 TEST_P(Kernels, MatchOnALongBatch) {
   for (const Kernel& kernel : products()) {
     // The kernels that must be asked for share their outer loops with these.

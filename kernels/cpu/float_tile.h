@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cpu/float_panel.h"
+#include "kernels/cpu/lookahead.h"
 #include "kernels/dispatch/kernel.h"
 
 namespace inferlab::kernels::cpu {
@@ -13,7 +14,12 @@ struct FloatSums {
   static constexpr size_t kWidestDoubled = S::kFloatTokens >= 8 ? 5 : 2;  // in 32 registers, or in 16
   static constexpr size_t kSets = T == 1 ? 4 : T <= kWidestDoubled ? 2 : 1;
 
-  std::array<std::array<Column<S>, T>, kSets> sets{};
+  std::array<std::array<Column<S>, T>, kSets> sets;
+
+  // One by one, or g++ clears them in memory.
+  FloatSums() {
+    unroll<kSets * 2 * T>([&](auto i) { sets[i / 2 / T][i / 2 % T][i % 2] = typename S::Float{}; });
+  }
 
   // Adds a column times x(t) for each token t. Consecutive calls give consecutive Steps.
   template <size_t Step>
@@ -34,9 +40,13 @@ struct FloatSums {
     });
   }
 
-  void add_to(Column<S>* out) const {
-    unroll<kSets>(
-        [&](auto set) { unroll<2 * T>([&](auto i) { out[i / 2][i % 2] += sets[set][i / 2][i % 2]; }); });
+  // Calls take(token, half, sum) for each vector.
+  void each(auto&& take) const {
+    unroll<2 * T>([&](auto i) {
+      typename S::Float sum = sets[0][i / 2][i % 2];
+      unroll<kSets - 1>([&](auto set) { sum += sets[set + 1][i / 2][i % 2]; });
+      take(i / 2, i % 2, sum);
+    });
   }
 };
 
@@ -63,17 +73,15 @@ struct FloatLoop {
   };
 
   // Adds `blocks` blocks of a panel times T tokens to out[0..T). x is [block][kTokens].
-  template <size_t T, bool Streamed, class Weights>
+  template <size_t T, class Weights>
   [[gnu::noinline, gnu::flatten]] static void run(const Weights* weights, const Activation* x, size_t blocks,
-                                                  Column<S>* out) {
+                                                  Column<S>* out, auto ahead) {
     constexpr size_t kStep = Unpacked::kPaired ? 8 : 4;  // columns for four calls of add
     FloatSums<S, T> sums;
     for (size_t b = 0; b < blocks; ++b, x += kTokens) {
 #pragma GCC unroll 1
       for (size_t k = 0; k < Values; k += kStep) {
-        if constexpr (Streamed) {
-          prefetch_ahead<sizeof(Weights) / Values * kStep>(&weights[b].values[k * Weights::kRows]);
-        }
+        ahead.template step<sizeof(Weights) / Values * kStep, kTokens * sizeof *x / Values * kStep>();
         unroll<4>([&](auto i) {
           if constexpr (Unpacked::kPaired) {
             sums.template add<i()>(weights[b].pairs(k + 2 * i),
@@ -85,7 +93,7 @@ struct FloatLoop {
         });
       }
     }
-    sums.add_to(out);
+    sums.each([&](size_t t, size_t half, auto sum) { out[t][half] += sum; });
   }
 };
 

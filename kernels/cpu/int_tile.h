@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cpu/int_panel.h"
+#include "kernels/cpu/lookahead.h"
 
 namespace inferlab::kernels::cpu {
 
@@ -134,15 +135,12 @@ struct IntLoop {
     return sums;
   }
 
-  template <size_t T, bool Streamed>
-  static Sums<T> block_sums(const auto& weights, const Scales& scales, const Activation* x) {
+  template <size_t T>
+  static Sums<T> block_sums(const auto& weights, const Scales& scales, const Activation* x, auto& ahead) {
     Sums<T> wide{};
 #pragma GCC unroll 1
     for (size_t run = 0; run < kRuns; ++run) {
-      if constexpr (Streamed) {
-        constexpr size_t kRunBytes = sizeof weights / kRuns;
-        prefetch_ahead<kRunBytes>(reinterpret_cast<const char*>(&weights) + run * kRunBytes);
-      }
+      ahead.template step<sizeof weights / kRuns, kTokens * sizeof *x / kRuns>();
       unroll<32 / kSpan>([&](auto part) {
         const Sums<T> sums = span_sums<T, part()>(weights, x, run);
         unroll<2 * T>([&](auto i) {
@@ -173,20 +171,23 @@ struct IntLoop {
   }
 
   // Adds `blocks` blocks of a panel times T tokens to out[0..T). x is [block][kTokens].
-  template <size_t T, bool Streamed, class Weights>
+  template <size_t T, class Weights>
   [[gnu::noinline, gnu::flatten]] static void run(const Weights* weights, const Activation* x, size_t blocks,
-                                                  Column<S>* __restrict out) {
+                                                  Column<S>* __restrict out, auto ahead) {
+    std::array<Column<S>, T> totals;  // a copy, which can stay in registers
+    unroll<2 * T>([&](auto i) { totals[i / 2][i % 2] = out[i / 2][i % 2]; });
     for (size_t b = 0; b < blocks; ++b, x += kTokens) {
       const Scales& scales = weights[b].template scales<Dot::kPairedScales>();
-      const Sums<T> wide = block_sums<T, Streamed>(weights[b], scales, x);
+      const Sums<T> wide = block_sums<T>(weights[b], scales, x, ahead);
       unroll<2 * T>([&](auto i) {
         constexpr size_t kToken = i() / 2;
         constexpr size_t kHalf = i() % 2;
         Float sum = S::to_float(wide[kToken][kHalf]) * scales.d[kHalf];
         if constexpr (G.mins) sum = S::fma(-offset(scales, kHalf, x[kToken]), scales.dmin[kHalf], sum);
-        out[kToken][kHalf] = S::fma(sum, S::splat(x[kToken].scale), out[kToken][kHalf]);
+        totals[kToken][kHalf] = S::fma(sum, S::splat(x[kToken].scale), totals[kToken][kHalf]);
       });
     }
+    unroll<2 * T>([&](auto i) { out[i / 2][i % 2] = totals[i / 2][i % 2]; });
   }
 };
 

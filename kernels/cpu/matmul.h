@@ -1,6 +1,7 @@
 // The outer loops of a matrix product, for an IntTile or a FloatTile.
 #pragma once
 
+#include "kernels/cpu/lookahead.h"
 #include "kernels/cpu/packing.h"
 
 namespace inferlab::kernels::cpu {
@@ -44,12 +45,19 @@ struct MatmulLoops {
     const size_t blocks = blocks_in(args);
     const auto* x = reinterpret_cast<const Activation*>(args.activations);
     auto* sums = reinterpret_cast<Column<S>*>(args.scratch);
+    const size_t tokens = args.out.count;
+    const size_t tiles = ceil_div(tokens, kTokens);
     for (size_t row = 0; row < args.out.width; row += kRows) {
-      for (size_t t = 0; t < args.out.count; t += kTokens) {
-        with_constant<kTokens>(args.out.count - t, [&](auto n) {
+      const Packed* panel = panel_at(args, row);
+      const char* stream = reinterpret_cast<const char*>(tiles > 1 ? panel + blocks : panel);
+      for (size_t t = 0; t < tokens; t += kTokens) {
+        // A pass takes the time of its tokens, and of about one more for decoding.
+        const size_t pace = ceil_div(kCacheLine * (std::min(kTokens, tokens - t) + 1), tokens + tiles);
+        with_constant<kTokens>(tokens - t, [&](auto n) {
           unroll<n()>([&](auto i) { sums[i] = {}; });
-          Loop::template run<n(), true>(panel_at(args, row), x + t * blocks, blocks, sums);
+          Loop::template run<n()>(panel, x + t * blocks, blocks, sums, WeightsAhead{stream, pace});
         });
+        stream += blocks * sizeof(Packed) * pace / kCacheLine;
         store_tile(args, row, t, sums);
       }
     }
@@ -64,15 +72,18 @@ struct MatmulLoops {
     // While this stretch is multiplied the next is fetched, a share with each tile, or unpacking would wait
     // for memory.
     const char* ahead = reinterpret_cast<const char*>(panel_at(args, row) + end);
-    const size_t lines = ceil_div((end - begin) * sizeof(Packed) / 64, ceil_div(args.out.count, kTokens));
+    const size_t lines =
+        ceil_div((end - begin) * sizeof(Packed) / kCacheLine, ceil_div(args.out.count, kTokens));
     for (size_t t = 0; t < args.out.count; t += kTokens) {
-      for (size_t i = 0; i < lines; ++i, ahead += 64) __builtin_prefetch(ahead, 0, 2);
+      for (size_t i = 0; i < lines; ++i, ahead += kCacheLine) __builtin_prefetch(ahead, 0, 2);
       if (begin == 0) unroll<kTokens>([&](auto i) { sums[t + i] = {}; });
+      if (end == blocks) prefetch_rows(args.out.slice(t, t + kTokens).columns(row, row + kRows));
+      const ActivationsAhead next{reinterpret_cast<const char*>(x + t * blocks)};
       // Two widths keep the code small. The last tile's spare tokens hold anything, and are dropped.
       if (args.out.count - t > 2) {
-        Loop::template run<kTokens, false>(weights, x + t * blocks, end - begin, sums + t);
+        Loop::template run<kTokens>(weights, x + t * blocks, end - begin, sums + t, next);
       } else {
-        Loop::template run<2, false>(weights, x + t * blocks, end - begin, sums + t);
+        Loop::template run<2>(weights, x + t * blocks, end - begin, sums + t, next);
       }
       if (end == blocks) store_tile(args, row, t, sums + t);
     }

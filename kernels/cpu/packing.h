@@ -2,6 +2,7 @@
 // tokens][block][token]. A row's last block is filled up with zeros.
 #pragma once
 
+#include "kernels/cpu/lookahead.h"
 #include "kernels/cpu/vector.h"
 #include "kernels/dispatch/kernel.h"
 
@@ -50,13 +51,17 @@ struct PanelLayout {
     constexpr size_t kStretch = kSize * ceil_div(16 << 10, sizeof(Panel));  // its panels stay in the L1 cache
     const size_t count = source.cols / F::kValues;
     for (size_t first = begin_row; first < end_row; first += kRows) {
+      // The rows are read in pieces, so the next panel's are asked for in order.
+      const auto* next = reinterpret_cast<const F::Block*>(source.row(first + kRows));
       for (size_t at = 0; at < count; at += kStretch) {
         Panel* panels = reinterpret_cast<Panel*>(packed + bytes(first, source.cols)) + at / kSize;
         for (size_t r = 0; r < kRows; ++r) {
           const auto* row =
               reinterpret_cast<const F::Block*>(source.row(std::min(first + r, source.rows - 1)));
-          each_block<kSize>(row + at, std::min(kStretch, count - at),
-                            [&](size_t b, const F::Block* block) { set_row(panels[b], r, block); });
+          each_block<kSize>(row + at, std::min(kStretch, count - at), [&](size_t b, const F::Block* block) {
+            prefetch_ahead<kSize * sizeof *block>(std::exchange(next, next + kSize));
+            set_row(panels[b], r, block);
+          });
         }
       }
     }

@@ -96,10 +96,10 @@ float sum_of_exponentials(const float* x, size_t width, float peak, auto&& take)
   return sum<S>(total);
 }
 
-// Replaces x with e^(x - max) and returns the sum: a softmax short of its division.
+// Replaces x with e^(x - peak) and returns the sum: a softmax short of its division.
 template <class S>
-float exponentiate(float* x, size_t width) {
-  return sum_of_exponentials<S>(x, width, peak_of<S>(x, width),
+float exponentiate(float* x, size_t width, float peak) {
+  return sum_of_exponentials<S>(x, width, peak,
                                 [x](size_t i, auto n, auto e) { store_some<S>(x + i, n, e); });
 }
 
@@ -107,7 +107,7 @@ template <class S>
 [[gnu::flatten]] void softmax(const Rows& x) {
   for (size_t t = 0; t < x.count; ++t) {
     float* row = x[t];
-    const float scale = 1 / exponentiate<S>(row, x.width);
+    const float scale = 1 / exponentiate<S>(row, x.width, peak_of<S>(row, x.width));
     fill_row<S>(row, x.width, [&](auto at) { return at(row) * scale; });
   }
 }

@@ -83,15 +83,16 @@ void each_vector(size_t width, auto&& body) {
 template <class S>
 S::Float exp(typename S::Float x) {
   x = S::min(S::splat(88), S::max(S::splat(-60), x));
-  const typename S::Int power = S::round(x * 1.44269504F);
-  const typename S::Float n = S::to_float(power);
+  constexpr float kRounder = 0x1.8p23F;  // a sum with it has the nearest integer in its low bits
+  const typename S::Float power = S::fma(x, S::splat(1.44269504F), S::splat(kRounder));
+  const typename S::Float n = power - kRounder;
   // ln 2 in two parts, of which the first multiplies exactly.
   const typename S::Float r = S::fma(n, S::splat(2.12194440e-4F), S::fma(n, S::splat(-0.693359375F), x));
-  typename S::Float series = S::splat(1.0F / 720);
-  for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
+  typename S::Float series = S::splat(0.00829028368F);  // a minimax fit
+  for (const float term : {0.0418980979F, 0.166676376F, 0.499991483F, 0.999999707F, 1.0F}) {
     series = S::fma(series, r, S::splat(term));
   }
-  return series * typename S::Float((power + 127) << 23);
+  return series * typename S::Float((typename S::Int(power) + 127) << 23);
 }
 
 // A tile is two vectors tall, one weight row per lane, and a few tokens wide.
@@ -111,14 +112,6 @@ void store_column(float* out, size_t rows, const Column<S>& column, bool accumul
     const size_t n = rows - h * S::kLanes;
     store_some<S>(p, n, accumulate ? column[h] + load_some<S>(p, n) : column[h]);
   }
-}
-
-// Asks for the bytes that a stream will reach a little later. Hardware prefetchers alone leave
-// read bandwidth unused when there is arithmetic between the loads.
-template <size_t Bytes>
-void prefetch_ahead(const void* p) {
-  constexpr size_t kDistance = 4096;
-  for (size_t i = 0; i < Bytes; i += 64) __builtin_prefetch(static_cast<const char*>(p) + kDistance + i);
 }
 
 }  // namespace inferlab::kernels::cpu

@@ -2,6 +2,7 @@
 // Kernels neither allocate nor start threads. Buffers whose size a kernel states are aligned to 64 bytes.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstddef>
@@ -63,6 +64,16 @@ struct Matmul {
   void (*decode)(const MatmulArgs& args) = nullptr;
 };
 
+struct Interval {
+  size_t begin;
+  size_t end;
+
+  [[nodiscard]] size_t size() const { return end - begin; }
+  [[nodiscard]] Interval within(Interval other) const {
+    return {std::clamp(begin, other.begin, other.end), std::clamp(end, other.begin, other.end)};
+  }
+};
+
 struct AttentionShape {
   size_t heads;
   size_t kv_heads;
@@ -88,6 +99,14 @@ struct AttentionArgs {
   Rows queries;
   Rows out;
   std::byte* scratch;
+  // Several calls can share a long cache. Each sees a part, and gives the logarithm of its softmax's divisor
+  // in log_sums[token][head]. A query that sees nothing of the part gets zeros, and minus infinity.
+  Interval part{0, std::numeric_limits<size_t>::max()};
+  Rows log_sums{};
+
+  [[nodiscard]] Interval seen_by(size_t token) const {
+    return Interval{shape.first_seen(position + token), position + token + 1}.within(part);
+  }
 };
 
 inline constexpr std::array<std::string_view, 4> kKvTypes{"f16", "bf16", "f32", "q8_0"};

@@ -15,7 +15,7 @@ struct avx512vnni : avx512 {
   // In assembly, because g++ 12 copies the sum around each use of the intrinsic.
   template <size_t Word>
   static Int quad_dot(Int sum, Int codes, const int8_t* activations) {
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(codes), "v"(splat_word(activations + 4 * Word)));
+    asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(codes), "v"(splat_word(activations + 4 * Word)));
     return sum;
   }
   static Int pair_dot(Int sum, Int a, Int b) {

@@ -16,7 +16,9 @@ struct avxvnni : avx2 {
   // In assembly, because g++ 12 copies the sum around each use of the intrinsic.
   template <size_t Word>
   static Int quad_dot(Int sum, Int codes, const int8_t* activations) {
-    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(codes), "x"(splat_word(activations + 4 * Word)));
+    asm volatile("%{vex%} vpdpbusd %2, %1, %0"
+                 : "+x"(sum)
+                 : "x"(codes), "x"(splat_word(activations + 4 * Word)));
     return sum;
   }
   static Int pair_dot(Int sum, Int a, Int b) {

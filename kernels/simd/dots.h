@@ -47,7 +47,9 @@ struct WordDot {
   }
   static Int negate(Int sum) { return -sum; }
   static Int widen(Int sum) { return sum; }
-  static Int widen(Int total, Int sum, Int scale) { return total + sum * scale; }
+  static Int widen(Int total, Int sum, Int scale) {
+    return S::pin(total + sum * scale);  // or two groups' sums wait for each other, and spill
+  }
 };
 
 // Eight-bit codes leave no room in 16 bits: move each code's sign to the activation, and widen every product.

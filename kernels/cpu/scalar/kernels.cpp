@@ -63,22 +63,27 @@ struct AttentionOver {
     }
   }
 
-  static void attend(const AttentionArgs& args, size_t position, const float* query, float* out) {
+  static void attend(const AttentionArgs& args, size_t token, size_t head) {
     const AttentionShape& shape = args.shape;
     const size_t size = shape.head_size;
     const auto* cache = reinterpret_cast<const Block*>(args.cache);
-    const size_t first = shape.first_seen(position);
-    const Rows scores{reinterpret_cast<float*>(args.scratch), 1, position + 1 - first, 0};
+    const Interval seen = args.seen_by(token);
+    const Rows scores{reinterpret_cast<float*>(args.scratch), seen.size() > 0 ? 1U : 0U, seen.size(), 0};
     float* decoded = scores.data + shape.capacity;
     for (size_t p = 0; p < scores.width; ++p) {
-      decode_padded<F>(cache + key_at(shape, first + p, args.kv_head), size, decoded);
-      scores.data[p] = dot(query, decoded, size) * shape.score_scale();
+      decode_padded<F>(cache + key_at(shape, seen.begin + p, args.kv_head), size, decoded);
+      scores.data[p] = dot(args.queries[token] + head * size, decoded, size) * shape.score_scale();
     }
     if (shape.soft_cap > 0) soft_cap(scores, shape.soft_cap);
+    if (args.log_sums.data != nullptr) {
+      args.log_sums[token][head] = -HUGE_VALF;
+      log_sum_exp(scores, &args.log_sums[token][head]);
+    }
     softmax(scores);
+    float* out = args.out[token] + head * size;
     std::fill_n(out, size, 0.0F);
     for (size_t p = 0; p < scores.width; ++p) {
-      decode_padded<F>(cache + key_at(shape, first + p, args.kv_head) + blocks(shape), size, decoded);
+      decode_padded<F>(cache + key_at(shape, seen.begin + p, args.kv_head) + blocks(shape), size, decoded);
       for (size_t i = 0; i < size; ++i) out[i] += scores.data[p] * decoded[i];
     }
   }
@@ -86,10 +91,8 @@ struct AttentionOver {
   static void run(const AttentionArgs& args) {
     const size_t group = args.shape.heads / args.shape.kv_heads;
     for (size_t t = 0; t < args.queries.count; ++t) {
-      for (size_t head = args.kv_head * group; head < (args.kv_head + 1) * group; ++head) {
-        const size_t column = head * args.shape.head_size;
-        attend(args, args.position + t, args.queries[t] + column, args.out[t] + column);
-      }
+      for (size_t head = args.kv_head * group; head < (args.kv_head + 1) * group; ++head)
+        attend(args, t, head);
     }
   }
 

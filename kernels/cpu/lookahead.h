@@ -1,0 +1,52 @@
+// Asks for the bytes that a stream will reach a little later. Hardware prefetchers alone leave read bandwidth
+// unused when there is arithmetic between the loads.
+#pragma once
+
+#include "kernels/dispatch/kernel.h"
+
+namespace inferlab::kernels::cpu {
+
+inline constexpr size_t kCacheLine = 64;
+
+// For short rows that lie too far apart for the hardware to foresee.
+inline void prefetch_rows(const Rows& rows) {
+  for (size_t t = 0; t < rows.count; ++t) {
+    for (size_t i = 0; i < rows.width; i += kCacheLine / sizeof(float)) __builtin_prefetch(rows[t] + i);
+  }
+}
+
+// For a loop that reads the stream once.
+template <size_t Bytes>
+void prefetch_ahead(const void* p) {
+  constexpr size_t kDistance = 4096;
+  for (size_t i = 0; i < Bytes; i += kCacheLine)
+    __builtin_prefetch(static_cast<const char*>(p) + kDistance + i);
+}
+
+// A product's inner loop tells one of these how many bytes of weights and of activations its next step uses.
+
+// A few tokens wait for their weights. Where they go over each panel several times, every pass asks for a
+// share of the next panel, so memory is busy during all of them.
+struct WeightsAhead {
+  const char* stream;  // prefetch_ahead's argument
+  size_t pace;         // bytes to ask for while a cache line's worth is used
+
+  template <size_t WeightBytes, size_t ActivationBytes>
+  void step() {
+    for (size_t line = 0; line * kCacheLine < WeightBytes; ++line) prefetch_ahead<1>(stream + line * pace);
+    stream += WeightBytes * pace / kCacheLine;
+  }
+};
+
+// A large batch has its weights at hand, and more activations than the L2 cache holds.
+struct ActivationsAhead {
+  const char* stream;
+
+  template <size_t WeightBytes, size_t ActivationBytes>
+  void step() {
+    prefetch_ahead<ActivationBytes>(stream);
+    stream += ActivationBytes;
+  }
+};
+
+}  // namespace inferlab::kernels::cpu
