@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "engine/backend/cores.h"
 #include "engine/error.h"
 #include "kernels/dispatch/kernel.h"
 
@@ -17,6 +18,7 @@ std::shared_ptr<std::byte> Arena::allocate(size_t bytes) {
     void* base = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (base == MAP_FAILED) throw Error("out of memory: cannot allocate {} MiB", size >> 20);
     madvise(base, size, MADV_HUGEPAGE);
+    if (node_) prefer_numa_node(*node_, base, size);
     mapping_.reset(static_cast<std::byte*>(base), [size](std::byte* p) { munmap(p, size); });
     size_ = size;
     used_ = -reinterpret_cast<uintptr_t>(base) % kHugePage;

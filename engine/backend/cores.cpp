@@ -8,6 +8,7 @@
 #include <fstream>
 #include <map>
 #include <memory>
+#include <ranges>
 #include <string>
 #include <tuple>
 
@@ -33,14 +34,22 @@ double cpu_quota() {
   }
 }
 
-Cores detect() {
-  hwloc_topology_t topology = nullptr;
-  hwloc_topology_init(&topology);
-  const std::unique_ptr<hwloc_topology, void (*)(hwloc_topology_t)> owner(topology, hwloc_topology_destroy);
-  hwloc_topology_set_flags(topology,
-                           HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM | HWLOC_TOPOLOGY_FLAG_RESTRICT_TO_CPUBINDING);
-  if (hwloc_topology_load(topology) != 0) throw Error("hwloc cannot read this machine's topology");
+// Read once, before any pool narrows this thread's binding.
+hwloc_topology_t machine() {
+  static const auto owner = [] {
+    hwloc_topology_t topology = nullptr;
+    hwloc_topology_init(&topology);
+    std::unique_ptr<hwloc_topology, void (*)(hwloc_topology_t)> loaded(topology, hwloc_topology_destroy);
+    hwloc_topology_set_flags(topology,
+                             HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM | HWLOC_TOPOLOGY_FLAG_RESTRICT_TO_CPUBINDING);
+    if (hwloc_topology_load(topology) != 0) throw Error("hwloc cannot read this machine's topology");
+    return loaded;
+  }();
+  return owner.get();
+}
 
+Cores detect() {
+  hwloc_topology_t topology = machine();
   std::vector<std::tuple<int, int, int>> ranked;  // earlier siblings, slowness, CPU
   std::map<hwloc_obj_t, int> siblings;
   hwloc_obj_t cpu = nullptr;
@@ -52,10 +61,11 @@ Cores detect() {
   }
   std::ranges::sort(ranked);
 
+  const auto [fastest, slowest] = std::ranges::minmax(ranked | std::views::elements<1>);
   Cores cores{};
   for (const auto& [sibling, slowness, index] : ranked) {
     cores.cpus.push_back(index);
-    if (sibling == 0 && slowness == std::get<1>(ranked.front())) ++cores.default_threads;
+    if (sibling == 0 && (slowness < slowest || fastest == slowest)) ++cores.default_threads;
   }
   cores.default_threads =
       static_cast<size_t>(std::clamp(cpu_quota(), 1.0, static_cast<double>(cores.default_threads)));
@@ -64,10 +74,19 @@ Cores detect() {
 
 }  // namespace
 
-// Read once, before any pool narrows this thread's binding.
 const Cores& usable_cores() {
   static const Cores cores = detect();
   return cores;
+}
+
+int numa_node_of(int cpu) {
+  return hwloc_bitmap_first(hwloc_get_pu_obj_by_os_index(machine(), cpu)->nodeset);
+}
+
+void prefer_numa_node(int node, void* memory, size_t bytes) {
+  hwloc_set_area_membind(machine(), memory, bytes,
+                         hwloc_get_numanode_obj_by_os_index(machine(), node)->nodeset, HWLOC_MEMBIND_BIND,
+                         HWLOC_MEMBIND_BYNODESET);
 }
 
 }  // namespace inferlab::engine

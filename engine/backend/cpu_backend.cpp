@@ -6,6 +6,7 @@
 #include <cmath>
 #include <utility>
 
+#include "engine/backend/cpu_attention.h"
 #include "engine/backend/cpu_experts.h"
 #include "engine/backend/cpu_limits.h"
 #include "engine/error.h"
@@ -16,16 +17,10 @@ namespace {
 
 using kernels::Op;
 
-struct CpuCache : KvCache {
-  kernels::AttentionShape shape{};
-  kernels::Route route{};  // chosen once, because the layout is the kernel's
-  std::shared_ptr<std::byte> memory;
-};
-
 class CpuBackend final : public Backend {
  public:
   CpuBackend(const BackendOptions& options, std::string_view library)
-      : device_(options, library), kv_type_(options.kv_type), library_(library) {}
+      : device_(options, library), attention_(device_, options.kv_type), library_(library) {}
 
   std::unique_ptr<Buffer> allocate(size_t values) override {
     auto buffer = std::make_unique<CpuBuffer>();
@@ -34,18 +29,14 @@ class CpuBackend final : public Backend {
   }
 
   std::unique_ptr<KvCache> allocate_cache(const kernels::AttentionShape& shape) override {
-    auto cache = std::make_unique<CpuCache>();
-    cache->shape = shape;
-    cache->route = device_.route(Op::attention, kv_type_, {shape.heads, shape.head_size, 1});
-    cache->memory = device_.arena.allocate(cache->route.as<kernels::Attention>().cache_bytes(shape));
-    return cache;
+    return attention_.allocate(shape);
   }
 
   std::unique_ptr<Weights> upload(const kernels::Matrix& matrix, Use use, size_t parts) override {
     auto weights = std::make_unique<CpuWeights>();
     weights->source = matrix;
     weights->parts = parts;
-    if (use == Use::multiply) products_.bind(*weights, 0, 1);
+    if (use == Use::multiply) bind(device_, *weights, 0, 1);
     return weights;
   }
 
@@ -134,33 +125,12 @@ class CpuBackend final : public Backend {
     experts_.mix(x, scores, experts, out);
   }
 
-  void store(KvCache& opaque, View keys, View values, size_t position) override {
-    const auto& cache = static_cast<CpuCache&>(opaque);
-    device_.timed(cache.route, {cache.shape.heads, cache.shape.head_size, keys.rows}, [&] {
-      device_.for_rows(keys.rows, keys.width, [&](size_t begin, size_t end) {
-        cache.route.as<kernels::Attention>().store(cache.shape, rows(keys).slice(begin, end),
-                                                   rows(values).slice(begin, end), position + begin,
-                                                   cache.memory.get());
-      });
-    });
+  void store(KvCache& cache, View keys, View values, size_t position) override {
+    attention_.store(cache, rows(keys), rows(values), position);
   }
 
-  void attention(KvCache& opaque, View queries, size_t position, View out) override {
-    const auto& cache = static_cast<CpuCache&>(opaque);
-    const auto& kernel = cache.route.as<kernels::Attention>();
-    device_.timed(cache.route, {cache.shape.heads, cache.shape.head_size, queries.rows}, [&] {
-      constexpr size_t kTokens = 24;  // fills whole tiles of 6 or 8 for every group size
-      const size_t runs = kernels::ceil_div(queries.rows, kTokens);
-      const CpuDevice::PerThread scratch = device_.per_thread(kernel.scratch_bytes(cache.shape));
-      device_.pool.for_ranges(
-          cache.shape.kv_heads * runs, {1, 1}, [&](size_t item, size_t /*end*/, size_t thread) {
-            // Late tokens see more of the cache, so they go first.
-            const size_t begin = (runs - 1 - item % runs) * kTokens;
-            const size_t end = std::min(begin + kTokens, queries.rows);
-            kernel.run({cache.shape, cache.memory.get(), item / runs, position + begin,
-                        rows(queries).slice(begin, end), rows(out).slice(begin, end), scratch[thread]});
-          });
-    });
+  void attention(KvCache& cache, View queries, size_t position, View out) override {
+    attention_.attend(cache, rows(queries), position, rows(out));
   }
 
   void synchronize() override {}
@@ -192,6 +162,7 @@ class CpuBackend final : public Backend {
         {"isa", std::string(name(best_isa(device_.features)))},
         {"threads", std::to_string(device_.pool.size())},
         {"cpus", cpus.empty() ? "unpinned" : fmt::to_string(fmt::join(cpus, ","))}};
+    if (device_.nodes.size() > 1) settings.emplace("numa_nodes", std::to_string(device_.nodes.size()));
     if (!library_.empty()) settings.emplace(library_, kernels::load_blas());
     return settings;
   }
@@ -200,7 +171,7 @@ class CpuBackend final : public Backend {
   CpuDevice device_;
   CpuProducts products_{device_};
   CpuExperts experts_{device_, products_};
-  std::string kv_type_;
+  CpuAttention attention_;
   std::string_view library_;
   std::vector<Task> tasks_;
 };

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "engine/backend/backend.h"
+#include "engine/backend/cores.h"
 #include "engine/error.h"
 #include "kernels/formats/random.h"
 
@@ -108,6 +109,44 @@ TEST(CpuBackend, MixesExpertsAlikeOnEveryBackEndAndThreadCount) {
       Device three({.isa_cap = {}, .threads = 3}, name);
       EXPECT_EQ(mixture.on(three, normalise), result) << name;
     }
+  }
+}
+
+// hwloc is told of two nodes, in a process of its own because it looks only once.
+TEST(CpuBackend, GivesTheSameResultsWithWeightsOnTwoNumaNodes) {
+  if (usable_cores().cpus.size() < 2) GTEST_SKIP() << "needs two CPUs";
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto agree = [] {
+    const Mixture mixture;
+    Device one({.isa_cap = {}, .threads = 1});
+    Device all({.isa_cap = {}, .threads = usable_cores().cpus.size()});
+    return all->settings().contains("numa_nodes") && mixture.on(all) == mixture.on(one);
+  };
+  setenv("HWLOC_SYNTHETIC", "numa:256 core:1 pu:1", 1);
+  EXPECT_EXIT(std::exit(agree() ? 0 : 1), testing::ExitedWithCode(0), "");
+  unsetenv("HWLOC_SYNTHETIC");
+}
+
+// One query sees so many positions that they are cut into parts; as the last of a long batch, it sees them
+// whole.
+TEST(CpuBackend, AttendsToALongCacheAlikeInPartsAndWhole) {
+  constexpr size_t kDepth = 9000;
+  constexpr size_t kBatch = 60;
+  kernels::Random random(1);
+  const Floats keys = random.normals(kDepth * 8);
+  const Floats values = random.normals(keys.size());
+  const Floats queries = random.normals(kBatch * 16, 3);
+  const auto last_two = [&](size_t threads, size_t window, size_t batch) {
+    Device device({.isa_cap = {}, .threads = threads});
+    const std::unique_ptr<KvCache> cache = device->allocate_cache({4, 2, 4, kDepth, window});
+    device->store(*cache, device.rows(keys, 8), device.rows(values, 8), 0);
+    const View out = device.rows(queries, 16);
+    device->attention(*cache, device.rows(queries, 16).last(batch), kDepth - batch, out.last(batch));
+    return device.read(out.last(2));
+  };
+  for (const size_t window : {0, 808}) {  // with the window, only one of the two sees the first part
+    EXPECT_THAT(last_two(1, window, 2), Pointwise(FloatNear(1e-5F), last_two(1, window, kBatch))) << window;
+    EXPECT_EQ(last_two(3, window, 2), last_two(1, window, 2)) << window;
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "engine/backend/arena.h"
 #include "engine/backend/backend.h"
+#include "engine/backend/cores.h"
 #include "engine/backend/thread_pool.h"
 
 namespace inferlab::engine {
@@ -55,10 +56,25 @@ class CpuDevice {
     double seconds, wait;
   };
 
+  // A NUMA node that has some of the threads.
+  struct Node {
+    kernels::Interval threads;
+    Arena weights;
+  };
+
   CpuDevice(const BackendOptions& options, std::string_view library)
       : pool(options.threads),
         features(kernels::host_features(options.isa_cap)),
-        request_{options.activations, library} {}
+        request_{options.activations, library} {
+    const std::vector<int>& cpus = pool.cpus();
+    for (size_t thread = 0; thread < cpus.size(); ++thread) {
+      const int node = numa_node_of(cpus[thread]);
+      if (thread == 0 || node != numa_node_of(cpus[thread - 1]))
+        nodes.push_back({{thread, thread}, Arena(node)});
+      ++nodes.back().threads.end;
+    }
+    if (nodes.size() < 2) nodes = {{{0, pool.size()}, Arena()}};
+  }
 
   [[nodiscard]] kernels::Route route(kernels::Op op, std::string_view type,
                                      const kernels::Shape& shape) const {
@@ -106,6 +122,7 @@ class CpuDevice {
 
   ThreadPool pool;
   Arena arena;
+  std::vector<Node> nodes;
   kernels::Features features;
   std::optional<std::vector<OpRecord>> profile;
 

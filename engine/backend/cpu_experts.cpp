@@ -56,7 +56,7 @@ void CpuExperts::mix(View x, View scores, const Experts& experts, View out) {
   run({rows(x), tokens_}, hidden,
       [&](size_t e, const Rows& own) { return products_->expansion(experts.expansion, e, own); });
   run({hidden}, results,
-      [&](size_t e, const Rows& own) { return Task{products_->bind(*experts.down, e, own.count), own}; });
+      [&](size_t e, const Rows& own) { return Task{bind(*device_, *experts.down, e, own.count), own}; });
 
   // In a fixed order, so that the sums do not depend on the threads.
   device_->rowwise<kernels::Add>(Op::add, out, [&](const auto& add, size_t begin, size_t end) {

@@ -22,43 +22,18 @@ size_t aside_bytes(const Task& task, size_t rows) {
 
 }  // namespace
 
-Bound CpuProducts::bind(Weights& weights, size_t part, size_t batch) {
-  auto& owner = static_cast<CpuWeights&>(weights);
-  const size_t rows = owner.rows();
-  const size_t cols = owner.source.cols;
-  Bound bound{device_->route(kernels::Op::matmul, owner.source.format->name, {rows, cols, batch}),
-              owner.source.slice(part * rows, rows), &owner, part};
-  const kernels::WeightLayout* layout = bound.kernel().layout;
-  if (layout == nullptr) return bound;
-  const size_t part_bytes = round_up(layout->bytes(rows, cols), 64);
-  std::shared_ptr<std::byte>& packed = owner.packed[layout];
-  if (!packed) {
-    packed = device_->arena.allocate(owner.parts * part_bytes);
-    const size_t step = bound.kernel().row_step;
-    const size_t steps = ceil_div(rows, step);
-    device_->pool.for_ranges(owner.parts * steps, {1}, [&](size_t begin, size_t end, size_t /*thread*/) {
-      for (size_t i = begin; i < end; ++i) {
-        layout->pack(owner.source.slice(i / steps * rows, rows), i % steps * step,
-                     std::min(rows, (i % steps + 1) * step), packed.get() + i / steps * part_bytes);
-      }
-    });
-  }
-  bound.weights.data = packed.get() + part * part_bytes;
-  return bound;
-}
-
 Task CpuProducts::product(const Product& product) {
-  Task task{bind(*product.weights, 0, product.out.rows), rows(product.out), product.accumulate,
+  Task task{bind(*device_, *product.weights, 0, product.out.rows), rows(product.out), product.accumulate,
             data(product.bias)};
   task.split = product.fine && task.main.route.kernel->activations == kernels::Activations::int8;
-  if (task.split) task.main = bind(*product.weights, 0, task.tokens());
+  if (task.split) task.main = bind(*device_, *product.weights, 0, task.tokens());
   return task;
 }
 
 Task CpuProducts::expansion(const Expansion& expansion, size_t part, const Rows& out) {
-  const Bound up = bind(*expansion.up, part, out.count);
+  const Bound up = bind(*device_, *expansion.up, part, out.count);
   if (expansion.gate == nullptr) return {up, out, false, data(expansion.bias), expansion.curve};
-  return {bind(*expansion.gate, part, out.count), out, false, nullptr, expansion.curve, up};
+  return {bind(*device_, *expansion.gate, part, out.count), out, false, nullptr, expansion.curve, up};
 }
 
 void CpuProducts::run(const Input& input, std::span<const Task> tasks) {
@@ -75,7 +50,7 @@ void CpuProducts::run(const Input& input, std::span<const Task> tasks) {
   }
   const size_t batch = input.count();
   device_->timed(busiest->main.route, {results / batch, input.x.width, batch}, [&] {
-    multiply(busiest->split ? Input{split(input.x, *busiest->main.weights.format)} : input, tasks);
+    multiply(busiest->split ? Input{split(input.x, *busiest->main.owner->source.format)} : input, tasks);
   });
   // Their routes are on record too, though their time is counted above.
   const size_t width = busiest->out.width;
@@ -132,27 +107,42 @@ std::byte* CpuProducts::prepare(const Input& input) {
   return activations;
 }
 
-void CpuProducts::multiply(const Input& input, std::span<const Task> tasks) {
-  const size_t cols = input.x.width;
+// Returns the number of steps. They go node by node, as the threads' shares of them do.
+size_t CpuProducts::plan(std::span<const Task> tasks, size_t cols) {
   prepared_.clear();
   plans_.clear();
   activation_bytes_ = 0;
+  for (const Task& task : tasks) {
+    const Bound& up = task.up.value_or(task.main);
+    const size_t step =
+        std::max(task.main.kernel().row_step, up.kernel().row_step);  // both are powers of two
+    plans_.push_back({&task, place_input(task.main, task, cols), place_input(up, task, cols), step,
+                      std::max<size_t>(1, kMostResults / (step * task.tokens()))});
+  }
+  plans_.resize(tasks.size() * device_->nodes.size());
   size_t steps = 0;
+  for (size_t i = 0; i < plans_.size(); ++i) {
+    Plan& plan = plans_[i] = plans_[i % tasks.size()];
+    plan.node = i / tasks.size();
+    plan.first_step = steps;
+    steps += ceil_div(plan.rows().size(), plan.step);
+  }
+  return steps;
+}
+
+void CpuProducts::multiply(const Input& input, std::span<const Task> tasks) {
+  const size_t cols = input.x.width;
+  const size_t steps = plan(tasks, cols);
   size_t results = 0;
   size_t scratch_bytes = 0;
-  for (const Task& task : tasks) {
-    const Matmul& main = task.main.kernel();
-    const Matmul& up = task.up ? task.up->kernel() : main;
-    const size_t tokens = task.tokens();
-    const size_t step = std::max(main.row_step, up.row_step);  // both are powers of two
-    const size_t most_steps = std::max<size_t>(1, kMostResults / (step * tokens));
-    plans_.push_back({place_input(task.main, task, cols), task.up ? place_input(*task.up, task, cols) : 0,
-                      step, most_steps, steps});
-    steps += ceil_div(task.out.width, step);
-    results += tokens * task.out.width;
-    scratch_bytes = std::max(scratch_bytes,
-                             aside_bytes(task, most_steps * step) +
-                                 std::max(main.scratch_bytes(tokens, cols), up.scratch_bytes(tokens, cols)));
+  for (const Plan& plan : std::span(plans_).first(tasks.size())) {
+    const Task& task = *plan.task;
+    const auto needs = [&](const Bound& bound) {
+      return aside_bytes(task, plan.most_steps * plan.step) +
+             bound.kernel().scratch_bytes(task.tokens(), cols);
+    };
+    results += task.tokens() * task.out.width;
+    scratch_bytes = std::max({scratch_bytes, needs(task.main), task.up ? needs(*task.up) : 0});
   }
   inputs_ = prepare(input);
   const CpuDevice::PerThread scratch = device_->per_thread(scratch_bytes);
@@ -160,25 +150,26 @@ void CpuProducts::multiply(const Input& input, std::span<const Task> tasks) {
   const size_t most = std::max(least, kMostResults * steps / results);
   device_->pool.for_ranges(steps, {least, most}, [&](size_t begin, size_t end, size_t thread) {
     while (begin < end) {
-      const auto plan = std::ranges::upper_bound(plans_, begin, {}, &Plan::first_step) - 1;
-      const Task& task = tasks[plan - plans_.begin()];
-      const size_t from = (begin - plan->first_step) * plan->step;
-      const size_t to = std::min(task.out.width, from + std::min(end - begin, plan->most_steps) * plan->step);
-      multiply_rows(task, *plan, from, to, scratch[thread]);
-      begin += ceil_div(to - from, plan->step);
+      const Plan& plan = *(std::ranges::upper_bound(plans_, begin, {}, &Plan::first_step) - 1);
+      const size_t from = (begin - plan.first_step) * plan.step;
+      const size_t to =
+          std::min(plan.rows().size(), from + std::min(end - begin, plan.most_steps) * plan.step);
+      multiply_rows(plan, from, to, scratch[thread]);
+      begin += ceil_div(to - from, plan.step);
     }
   });
 }
 
-// A range of rows goes through both products and the gate while it is in the cache.
-void CpuProducts::multiply_rows(const Task& task, const Plan& plan, size_t from, size_t to,
-                                std::byte* scratch) const {
-  const Rows out = task.out.columns(from, to);
+// A range of a band's rows goes through both products and the gate while it is in the cache.
+void CpuProducts::multiply_rows(const Plan& plan, size_t from, size_t to, std::byte* scratch) const {
+  const Task& task = *plan.task;
+  const size_t first = plan.rows().begin + from;
+  const Rows out = task.out.columns(first, first + to - from);
   const Rows aside{task.up || task.split ? reinterpret_cast<float*>(scratch) : nullptr, task.tokens(),
                    out.width, out.width};
   const auto multiply = [&](const Bound& bound, size_t input, const Rows& into, bool accumulate) {
-    bound.kernel().run(
-        {bound.weights, from, inputs_ + input, into, accumulate, scratch + aside_bytes(task, out.width)});
+    bound.kernel().run({bound.on(plan.node), from, inputs_ + input, into, accumulate,
+                        scratch + aside_bytes(task, out.width)});
   };
   const auto add = [&](const Rows& x) { add_.as<kernels::Add>().run(x, 1, out); };
   if (task.split) {
@@ -189,27 +180,36 @@ void CpuProducts::multiply_rows(const Task& task, const Plan& plan, size_t from,
   } else {
     multiply(task.main, plan.main_input, out, task.accumulate);
   }
-  if (task.bias != nullptr) add({task.bias + from, out.count, out.width, 0});
+  if (task.bias != nullptr) add({task.bias + first, out.count, out.width, 0});
   if (task.up) multiply(*task.up, plan.up_input, aside, false);
   if (task.curve) gate_.as<kernels::Gate>().run(out, *task.curve, aside);
 }
 
 void CpuProducts::time_decoding(std::span<OpRecord> records) {
-  for (const auto& [record, bound] : profiled_) {
+  for (const std::pair<size_t, Bound>& entry : profiled_) {
+    const Bound& bound = entry.second;
     const Matmul& kernel = bound.kernel();
-    const kernels::Matrix& weights = bound.weights;
     if (kernel.decode == nullptr) continue;
     const size_t step = kernel.row_step;
-    const CpuDevice::PerThread scratch = device_->per_thread(kernel.scratch_bytes(1, weights.cols));
+    const size_t cols = bound.owner->source.cols;
+    const CpuDevice::PerThread scratch = device_->per_thread(kernel.scratch_bytes(1, cols));
+    const auto decode = [&](size_t begin, size_t end, size_t thread) {
+      for (size_t node = 0; node < bound.bands.size(); ++node) {
+        const kernels::Interval band = bound.bands[node].rows;
+        const kernels::Interval own = kernels::Interval{begin * step, end * step}.within(band);
+        kernel.decode({bound.on(node),
+                       own.begin - band.begin,
+                       nullptr,
+                       {nullptr, 0, own.size(), 0},
+                       false,
+                       scratch[thread]});
+      }
+    };
     const CpuDevice::Timing timing = device_->time_of([&] {
-      device_->pool.for_ranges(
-          ceil_div(weights.rows, step), {ceil_div(kLeastProducts, step * weights.cols)},
-          [&](size_t begin, size_t end, size_t thread) {
-            const Rows none{nullptr, 0, std::min(end * step, weights.rows) - begin * step, 0};
-            kernel.decode({weights, begin * step, nullptr, none, false, scratch[thread]});
-          });
+      device_->pool.for_ranges(ceil_div(bound.owner->rows(), step), {ceil_div(kLeastProducts, step * cols)},
+                               decode);
     });
-    records[record].decode_seconds += timing.seconds - timing.wait;
+    records[entry.first].decode_seconds += timing.seconds - timing.wait;
   }
   profiled_.clear();
 }

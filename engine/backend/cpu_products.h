@@ -3,27 +3,9 @@
 
 #include <array>
 
-#include "engine/backend/cpu_device.h"
+#include "engine/backend/cpu_weights.h"
 
 namespace inferlab::engine {
-
-struct CpuWeights : Weights {
-  kernels::Matrix source;
-  size_t parts = 1;
-  std::map<const kernels::WeightLayout*, std::shared_ptr<std::byte>> packed;
-
-  [[nodiscard]] size_t rows() const { return source.rows / parts; }
-};
-
-// A part of some weights, in the layout of the route that a batch takes.
-struct Bound {
-  kernels::Route route;
-  kernels::Matrix weights;
-  const CpuWeights* owner;
-  size_t part;
-
-  [[nodiscard]] const kernels::Matmul& kernel() const { return route.as<kernels::Matmul>(); }
-};
 
 // out = main x + bias. With a curve: out = curve(out) * (up x), where there may be no `up`.
 struct Task {
@@ -51,8 +33,6 @@ class CpuProducts {
  public:
   explicit CpuProducts(CpuDevice& device) : device_(&device) {}
 
-  // Packs the weights when a route first needs them in its layout.
-  Bound bind(Weights& weights, size_t part, size_t batch);
   Task product(const Product& product);
   Task expansion(const Expansion& expansion, size_t part, const kernels::Rows& out);
 
@@ -73,20 +53,25 @@ class CpuProducts {
     size_t offset;  // in activations_
   };
 
-  // What run() works out for a task.
+  // What run() works out for a task's band of rows on one node.
   struct Plan {
+    const Task* task;
     size_t main_input;  // offsets in activations_
     size_t up_input;
     size_t step;        // rows
     size_t most_steps;  // at a time
-    size_t first_step;  // among those of all tasks
+    size_t node = 0;
+    size_t first_step = 0;  // among those of all plans
+
+    [[nodiscard]] kernels::Interval rows() const { return task->main.bands[node].rows; }
   };
 
   kernels::Rows split(const kernels::Rows& x, const kernels::Format& weights);
   size_t place_input(const Bound& bound, const Task& task, size_t width);
   std::byte* prepare(const Input& input);
+  size_t plan(std::span<const Task> tasks, size_t cols);
   void multiply(const Input& input, std::span<const Task> tasks);
-  void multiply_rows(const Task& task, const Plan& plan, size_t from, size_t to, std::byte* scratch) const;
+  void multiply_rows(const Plan& plan, size_t from, size_t to, std::byte* scratch) const;
   void show(const Input& input, const Task& task, const Bound& bound) const;
 
   CpuDevice* device_;
