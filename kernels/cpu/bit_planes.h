@@ -4,7 +4,6 @@
 
 #include <bit>
 #include <cstdint>
-#include <cstring>
 
 #include "kernels/cpu/vector.h"
 
@@ -20,18 +19,17 @@ struct BitPlanes {
   static_assert(N * kWidth % 8 == 0);
   using Rest = BitPlanes<S, Bits, N, Done + kWidth>;
 
-  // Writes one row's lane: out[0], out[stride], ...
-  static void pack(const uint8_t* bytes, uint32_t flip, uint32_t* out, size_t stride) {
-    std::array<uint32_t, N> words{};
-    std::memcpy(words.data(), bytes, sizeof words);
-    std::array<uint32_t, kPlaneWords> plane{};
-    for (size_t field = 0; field < N / kPlaneWords; ++field) {
-      for (size_t i = 0; i < kPlaneWords; ++i) {
-        plane[i] |= ((words[field * kPlaneWords + i] ^ flip) >> Done & kMask) << (field * kWidth);
-      }
-    }
-    for (size_t i = 0; i < kPlaneWords; ++i) out[i * stride] = plane[i];
-    if constexpr (!kLast) Rest::pack(bytes, flip, out + kPlaneWords * stride, stride);
+  // Writes a vector of rows to out, out + stride, ...
+  static void pack(const std::array<typename S::Int, N>& words, uint32_t* out, size_t stride) {
+    unroll<kPlaneWords>([&](auto i) {
+      typename S::Int plane{};
+      unroll<N / kPlaneWords>([&](auto field) {
+        plane |= (words[field * kPlaneWords + i] >> Done & static_cast<int32_t>(kMask))
+                 << int{field() * kWidth};
+      });
+      S::store(out + i * stride, plane);
+    });
+    if constexpr (!kLast) Rest::pack(words, out + kPlaneWords * stride, stride);
   }
 
   // Word I of a vector of rows.

@@ -18,11 +18,29 @@ struct FloatPanel {
 
   alignas(typename S::Float) std::array<typename F::Block, Values * kRows> values;
 
-  void set_row(size_t row, const F::Block* source) {
-    for (size_t k = 0; k < Values; ++k) {
-      size_t place = kPaired ? 2 * row + k % 2 : k % 2 * kRows + row;
-      if constexpr (kSfp) place = place % kRows / 8 * 16 + place / kRows * 8 + place % 8;  // see sfp_to_bf16
-      values[k / 2 * 2 * kRows + place] = source[k];
+  // Fills a vector of rows, from a block of each.
+  void pack(size_t half, const std::array<const typename F::Block*, S::kLanes>& blocks) {
+    constexpr size_t kInWord = 4 / sizeof(typename F::Block);
+    for (size_t k = 0; k < Values; k += 8 * kInWord) {
+      const auto words = words_in_lanes<S, 8>([&](size_t r) { return blocks[r] + k; });
+      unroll<8>([&](auto i) { set_word(half, k + i * kInWord, words[i]); });
+    }
+  }
+
+  // A lane of `word` holds columns k and up.
+  void set_word(size_t half, size_t k, S::Int word) {
+    auto* place = &values[k * kRows];
+    if constexpr (kSfp) {
+      // The halves take turns of eight bytes: see sfp_to_bf16.
+      std::array<uint16_t, 2 * S::kLanes> pairs;  // filled below
+      S::store(pairs.data(), word);
+      S::store(pairs.data() + S::kLanes, word >> 16);
+      for (size_t i = 0; i < pairs.size() / 4; ++i) std::memcpy(place + 16 * i + 8 * half, &pairs[4 * i], 8);
+    } else if constexpr (std::is_same_v<typename F::Block, Half>) {
+      S::store(&place[half * S::kLanes].bits, word);
+      S::store(&place[kRows + half * S::kLanes].bits, word >> 16);
+    } else {
+      S::store(reinterpret_cast<uint32_t*>(place) + half * S::kLanes, word);
     }
   }
 

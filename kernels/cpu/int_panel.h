@@ -3,6 +3,7 @@
 
 #include "kernels/cpu/bit_planes.h"
 #include "kernels/cpu/elements.h"
+#include "kernels/cpu/transpose.h"
 #include "kernels/simd/portable.h"
 
 namespace inferlab::kernels::cpu {
@@ -56,19 +57,29 @@ struct IntPanel {
   std::array<uint32_t, kRuns * kRunWords + kScaleWords> words;
   std::array<Factor, (kCoding.mins ? 2 : 1) * kRows> factors;
 
-  void set_row(size_t row, const F::Block* block) {
-    static_assert(sizeof(IntPanel) <= kRows * sizeof *block * 102 / 100, "packing must not grow the weights");
-    Fields<kValues, Factor> fields;  // split fills all that is read
-    F::split(*block, fields);
+  // Fills a vector of rows, from a block of each.
+  void pack(size_t half, const std::array<const typename F::Block*, S::kLanes>& blocks) {
+    static_assert(sizeof(IntPanel) <= kRows * sizeof *blocks[0] * 102 / 100,
+                  "packing must not grow the weights");
+    const size_t first = half * S::kLanes;
+    std::array<Fields<kValues, Factor>, S::kLanes> rows;  // split fills all that is read
+#pragma GCC unroll 1
+    for (size_t r = 0; r < S::kLanes; ++r) {
+      F::split(*blocks[r], rows[r]);
+      factors[first + r] = rows[r].d;
+      if constexpr (kCoding.mins) factors[kRows + first + r] = rows[r].dmin;
+    }
+#pragma GCC unroll 1
     for (size_t run = 0; run < kRuns; ++run) {
-      CodePlanes::pack(&fields.codes[32 * run], kTable ? 0 : kFlip * 0x01010101U,
-                       &words[run * kRunWords + row], kRows);
+      auto codes = words_in_lanes<S, 8>([&](size_t r) { return &rows[r].codes[32 * run]; });
+      for (Int& word : codes) word = Int(typename S::Bytes(word) ^ uint8_t{kTable ? 0 : kFlip});
+      CodePlanes::pack(codes, &words[run * kRunWords + first], kRows);
     }
     if constexpr (kScales > 0) {
-      ScalePlanes::pack(fields.scales.data(), 0, &words[kRuns * kRunWords + row], kRows);
+      ScalePlanes::pack(
+          words_in_lanes<S, (kScales + kMins) / 4>([&](size_t r) { return rows[r].scales.data(); }),
+          &words[kRuns * kRunWords + first], kRows);
     }
-    factors[row] = fields.d;
-    if constexpr (kCoding.mins) factors[kRows + row] = fields.dmin;
   }
 
   template <size_t Word>

@@ -27,20 +27,29 @@ void each_block(const Element* row, size_t count, auto&& body) {
 template <class Panel, class F>
 struct PanelLayout {
   static constexpr size_t kRows = Panel::kRows;
+  static constexpr size_t kLanes = kRows / 2;
+
+  template <class Format>
+  using Blocks = std::array<const typename Format::Block*, kLanes>;
 
   static size_t bytes(size_t rows, size_t cols) {
     return ceil_div(rows, kRows) * ceil_div(cols, Panel::kValues) * sizeof(Panel);
   }
 
-  static void set_row(Panel& panel, size_t row, const F::Block* source) {
-    if constexpr (std::is_same_v<F, typename Panel::Format>) {
-      panel.set_row(row, source);
+  static void pack_half(Panel& panel, size_t half, const Blocks<F>& blocks) {
+    using Own = Panel::Format;
+    if constexpr (std::is_same_v<F, Own>) {
+      panel.pack(half, blocks);
     } else {
-      std::array<float, Panel::kValues> values;  // filled below
-      for (size_t i = 0; i < values.size(); ++i) F::decode(source[i], &values[i]);
-      typename Panel::Format::Block block{};
-      Panel::Format::encode(values.data(), block);
-      panel.set_row(row, &block);
+      std::array<typename Own::Block, kLanes> rounded{};
+      Blocks<Own> places{};
+      for (size_t r = 0; r < kLanes; ++r) {
+        std::array<float, Panel::kValues> values;  // filled below
+        for (size_t i = 0; i < values.size(); ++i) F::decode(blocks[r][i], &values[i]);
+        Own::encode(values.data(), rounded[r]);
+        places[r] = &rounded[r];
+      }
+      panel.pack(half, places);
     }
   }
 
@@ -48,21 +57,24 @@ struct PanelLayout {
   [[gnu::flatten]] static void pack(const Matrix& source, size_t begin_row, size_t end_row,
                                     std::byte* packed) {
     constexpr size_t kSize = Panel::kValues / F::kValues;
-    constexpr size_t kStretch = kSize * ceil_div(16 << 10, sizeof(Panel));  // its panels stay in the L1 cache
     const size_t count = source.cols / F::kValues;
-    for (size_t first = begin_row; first < end_row; first += kRows) {
-      // The rows are read in pieces, so the next panel's are asked for in order.
-      const auto* next = reinterpret_cast<const F::Block*>(source.row(first + kRows));
-      for (size_t at = 0; at < count; at += kStretch) {
-        Panel* panels = reinterpret_cast<Panel*>(packed + bytes(first, source.cols)) + at / kSize;
-        for (size_t r = 0; r < kRows; ++r) {
-          const auto* row =
-              reinterpret_cast<const F::Block*>(source.row(std::min(first + r, source.rows - 1)));
-          each_block<kSize>(row + at, std::min(kStretch, count - at), [&](size_t b, const F::Block* block) {
-            prefetch_ahead<kSize * sizeof *block>(std::exchange(next, next + kSize));
-            set_row(panels[b], r, block);
-          });
+    std::array<std::array<typename F::Block, kSize>, kLanes> padded{};
+    for (size_t first = begin_row; first < round_up(end_row, kRows); first += kLanes) {
+      Panel* panel = reinterpret_cast<Panel*>(packed + bytes(first / kRows * kRows, source.cols));
+      Blocks<F> blocks{};
+      for (size_t r = 0; r < kLanes; ++r) {
+        blocks[r] = reinterpret_cast<const F::Block*>(source.row(std::min(first + r, source.rows - 1)));
+      }
+      // These rows are read side by side, so the next ones are asked for in order.
+      const auto* next = blocks.back() + count;
+      for (size_t at = 0; at < count; at += kSize, next += kLanes * kSize) {
+        prefetch_ahead<sizeof padded>(next);
+        for (size_t r = 0; kSize > 1 && count - at < kSize && r < kLanes; ++r) {
+          std::copy_n(blocks[r], count - at, padded[r].data());
+          blocks[r] = padded[r].data();
         }
+        pack_half(*panel++, first / kLanes % 2, blocks);
+        for (const auto*& block : blocks) block += kSize;
       }
     }
   }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstring>
+#include <new>
 #include <string_view>
 
 #include "kernels/formats/coding.h"
@@ -54,7 +55,7 @@ struct BlockCodec {  // NOLINT(bugprone-crtp-constructor-accessibility): it hold
 
   static void split(const auto& block, auto& fields) {
     fields.d = block.d;
-    fields.codes = block.codes.unpack();
+    new (&fields.codes) auto(block.codes.unpack());  // in place: g++ would copy them eight bytes at a time
     if constexpr (requires { block.scales; }) {
       const auto scales = block.scales.unpack();
       std::memcpy(fields.scales.data(), scales.data(), sizeof scales);

@@ -55,6 +55,7 @@ struct Portable {
   static Float load(const Half* p) { return from_halves(load(&p->bits) << 16 >> 3); }
 
   static void store(float* p, Float x) { write(p, x); }
+  static void store(uint32_t* p, Int x) { write(p, x); }
   static void store(uint16_t* p, Int x) { write(p, __builtin_convertvector(x, Vector<uint16_t, Lanes>)); }
   static void store(Half* p, Float x) {
     for (size_t i = 0; i < Lanes; ++i) p[i] = to_half(x[i]);
