@@ -18,7 +18,7 @@ inline void prefetch_rows(const Rows& rows) {
 // For a loop that reads the stream once.
 template <size_t Bytes>
 void prefetch_ahead(const void* p) {
-  constexpr size_t kDistance = 4096;
+  constexpr size_t kDistance = 8192;  // half of it loses up to a fifth, on a busy Zen 5 host
   for (size_t i = 0; i < Bytes; i += kCacheLine)
     __builtin_prefetch(static_cast<const char*>(p) + kDistance + i);
 }
