@@ -91,9 +91,8 @@ Pass affordable(const Model& model, Pass pass) {
 }
 
 Output teacher_forced(const Model& model, Pass pass) {
-  // With experts, a row may be far off by chance, and it takes more to outweigh that.
   const bool routed = model.config.experts > 0;
-  const size_t rows = kernels::ceil_div(kCheckedRows * (routed ? 2 : 1), pass.sequences);
+  const size_t rows = kernels::ceil_div(checked_rows(routed), pass.sequences);
   pass.batch = std::min(pass.batch, pass.tokens);
   if (pass.batch < rows) pass.tokens = kernels::round_up(rows, pass.batch);
   if (pass.batch == 1) pass.outputs = pass.tokens;

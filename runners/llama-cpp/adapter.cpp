@@ -3,6 +3,7 @@
 #include "runners/llama-cpp/adapter.h"
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstring>
 #include <stdexcept>
@@ -202,6 +203,16 @@ class AnyModel final : public Model {
     } else {
       return llama_vocab_n_tokens(llama_model_get_vocab(model_));
     }
+  }
+
+  bool has_experts() override {
+    const auto value_of = [&](const std::string& key) {
+      std::array<char, 64> text{};
+      llama_model_meta_val_str(model_, key.c_str(), text.data(), text.size());
+      return std::string(text.data());
+    };
+    const std::string experts = value_of(value_of("general.architecture") + ".expert_count");
+    return !experts.empty() && experts != "0";
   }
 
   std::unique_ptr<Context> open(size_t length, bool observed, Options& options) override {

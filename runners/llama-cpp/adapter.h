@@ -45,6 +45,7 @@ struct Context : Interface {
 
 struct Model : Interface {
   virtual size_t vocabulary() = 0;
+  virtual bool has_experts() = 0;
   virtual std::unique_ptr<Context> open(size_t length, bool observed, Options& options) = 0;
 };
 

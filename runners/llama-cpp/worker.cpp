@@ -35,7 +35,8 @@ class TokenJob final : public Job {
       : model_(&model),
         options_(&options),
         test_(test),
-        tokens_(seeded_tokens(test.depth + test.tokens + 2 * kCheckedRows, model.vocabulary())) {
+        rows_(checked_rows(model.has_experts())),
+        tokens_(seeded_tokens(test.depth + test.tokens + 2 * rows_, model.vocabulary())) {
     open(false);
     batch_ = test.kind == "tg" ? 1 : std::stoul(options.at("n_batch"));
     work = static_cast<double>(test.tokens);
@@ -86,11 +87,11 @@ class TokenJob final : public Job {
 
   // The same rows as our engine gives.
   Output output() override {
-    Output output{{}, model_->vocabulary()};
+    Output output{{}, model_->vocabulary(), model_->has_experts()};
     const size_t batch = std::min(batch_, test_.tokens);
-    const size_t rows = std::min(test_.kind == "tg" ? 1 : test_.tokens, kCheckedRows);
+    const size_t rows = std::min(test_.kind == "tg" ? 1 : test_.tokens, rows_);
     const size_t whole = test_.kind == "tg" ? 1 : test_.tokens;
-    for (size_t start = 0; start < kCheckedRows; start += whole) {
+    for (size_t start = 0; start < rows_; start += whole) {
       for (size_t done = 0; done < whole; done += batch) {
         const size_t n = std::min(batch, whole - done);
         context_->decode(std::span(tokens_).subspan(start + done, n), start + done, n);
@@ -108,9 +109,9 @@ class TokenJob final : public Job {
     constexpr size_t kPadding = 256;  // to which llama.cpp rounds its cache
     llama::unpin_threads();
     context_.reset();
-    context_ = model_->open(
-        (test_.depth + std::max(test_.tokens, 2 * kCheckedRows) + kPadding - 1) / kPadding * kPadding,
-        observed, *options_);
+    context_ =
+        model_->open((test_.depth + std::max(test_.tokens, 2 * rows_) + kPadding - 1) / kPadding * kPadding,
+                     observed, *options_);
     observed_ = observed;
   }
 
@@ -125,6 +126,7 @@ class TokenJob final : public Job {
   llama::Model* model_;
   Options* options_;
   TestName test_;
+  size_t rows_;  // that are checked
   std::vector<int32_t> tokens_;
   size_t batch_;
   std::unique_ptr<llama::Context> context_;

@@ -10,6 +10,8 @@ namespace inferlab::worker {
 // Of logits. On a real model one token's error varies severalfold with the rounding, and so would a mean of a
 // few.
 constexpr size_t kCheckedRows = 24;
+// With experts, a row may be far off by chance, and it takes more to outweigh that.
+constexpr size_t checked_rows(bool routed) { return routed ? 2 * kCheckedRows : kCheckedRows; }
 
 std::vector<int32_t> seeded_tokens(size_t count, size_t vocabulary);
 
