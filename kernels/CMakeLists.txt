@@ -55,12 +55,13 @@ add_isa(avx512 x86_64 avx512bw ${avx512})
 add_isa(avx512vnni x86_64 avx512_vnni ${avx512} -mavx512vnni)
 add_isa(avx512vbmi x86_64 avx512vbmi ${avx512} -mavx512vnni -mavx512vbmi)
 add_isa(avx512bf16 x86_64 avx512_bf16 ${avx512} -mavx512vnni -mavx512vbmi -mavx512bf16)
+add_isa(zen5 x86_64 avx512_vp2intersect ${avx512} -mavx512vnni -mavx512vbmi -mavx512bf16)
 add_isa(neon aarch64 asimd -march=armv8-a)
 add_isa(neondot aarch64 asimddp -march=armv8.2-a+dotprod)
 add_isa(neoni8mm aarch64 i8mm -march=armv8.2-a+dotprod+i8mm)
 
 # The linter reads these traits with those that derive from them.
-if(TARGET kernels-avxvnni AND TARGET kernels-avx512bf16 AND NOT INFERLAB_ISAS)
+if(TARGET kernels-avxvnni AND TARGET kernels-zen5 AND NOT INFERLAB_ISAS)
   set_target_properties(kernels-avx2 kernels-avx512 kernels-avx512vnni kernels-avx512vbmi
     PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endif()

@@ -49,9 +49,8 @@ void CpuProducts::run(const Input& input, std::span<const Task> tasks) {
     if (task.up) profiled_.emplace_back(device_->profile->size(), *task.up);
   }
   const size_t batch = input.count();
-  device_->timed(busiest->main.route, {results / batch, input.x.width, batch}, [&] {
-    multiply(busiest->split ? Input{split(input.x, *busiest->main.owner->source.format)} : input, tasks);
-  });
+  device_->timed(busiest->main.route, {results / batch, input.x.width, batch},
+                 [&] { multiply(busiest->split ? Input{split(input.x, busiest->main)} : input, tasks); });
   // Their routes are on record too, though their time is counted above.
   const size_t width = busiest->out.width;
   if (busiest->bias != nullptr) device_->timed(add_, {1, width, batch}, [] {});
@@ -71,12 +70,13 @@ void CpuProducts::show(const Input& input, const Task& task, const Bound& bound)
 }
 
 // All the rounded rows, and then all that they lack.
-Rows CpuProducts::split(const Rows& x, const kernels::Format& weights) {
+Rows CpuProducts::split(const Rows& x, const Bound& bound) {
   const Rows parts = split_.rows(device_->arena, 2 * x.count, x.width);
   device_->for_rows(x.count, x.width, [&](size_t begin, size_t end) {
     for (size_t t = begin; t < end; ++t) {
       std::copy_n(x[t], x.width, parts[t]);
-      kernels::round_to_int8({parts[t], x.width}, weights.block_values);
+      kernels::round_to_int8({parts[t], x.width}, bound.owner->source.format->block_values,
+                             bound.kernel().int8_peak);
       std::transform(x[t], x[t] + x.width, parts[t], parts[x.count + t], std::minus{});
     }
   });

@@ -66,7 +66,7 @@ class CpuProducts {
     [[nodiscard]] kernels::Interval rows() const { return task->main.bands[node].rows; }
   };
 
-  kernels::Rows split(const kernels::Rows& x, const kernels::Format& weights);
+  kernels::Rows split(const kernels::Rows& x, const Bound& bound);
   size_t place_input(const Bound& bound, const Task& task, size_t width);
   std::byte* prepare(const Input& input);
   size_t plan(std::span<const Task> tasks, size_t cols);

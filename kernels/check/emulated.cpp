@@ -12,12 +12,17 @@ struct Emulated : simd::Portable<16> {
   static constexpr size_t kIntTokens = 6;
 
   template <int Bits, int Zero, size_t Group>
-  using Dot = simd::WordDot<Emulated, false>;
+  using Dot = std::conditional_t<Bits == 4, simd::RoomyDot<Emulated, 4>, simd::WordDot<Emulated, false>>;
 
-  template <size_t Word>
-  [[gnu::noinline]] static Int quad_dot(Int sum, Int codes, const int8_t* activations) {
-    for (size_t i = 0; i < 4 * kLanes; ++i) sum[i / 4] += Bytes(codes)[i] * activations[4 * Word + i % 4];
+  [[gnu::noinline]] static Int byte_dot_onto(Int sum, Int unsigned_bytes, Int signed_bytes) {
+    for (size_t i = 0; i < 4 * kLanes; ++i) {
+      sum[i / 4] += Bytes(unsigned_bytes)[i] * static_cast<int8_t>(Bytes(signed_bytes)[i]);
+    }
     return sum;
+  }
+  template <size_t Word>
+  static Int quad_dot(Int sum, Int codes, const int8_t* activations) {
+    return byte_dot_onto(sum, codes, splat_word(activations + 4 * Word));
   }
 
   [[gnu::noinline]] static Bytes look_up_128(const std::array<uint8_t, 128>& table, Bytes indices) {

@@ -6,6 +6,7 @@
 
 #include "kernels/check/call.h"
 #include "kernels/check/emulated.h"
+#include "kernels/formats/int8.h"
 #include "kernels/formats/random.h"
 
 namespace inferlab::kernels {
@@ -21,9 +22,15 @@ std::vector<float> result(const Kernel& kernel, const Problem& problem) {
 }
 
 // The reference rounds its activations as the kernel does.
-std::vector<float> expected(const Kernel& kernel, const Problem& problem) {
+std::vector<float> expected(const Kernel& kernel, Problem problem) {
+  Activations activations = kernel.activations;
+  if (const auto* product = std::get_if<Matmul>(&kernel.entry);
+      product != nullptr && product->int8_peak < 127) {
+    round_to_int8(problem.x, find_format(kernel.type)->block_values, product->int8_peak);
+    activations = Activations::f32;
+  }
   const Route route =
-      choose_route(kernel.op(), kernel.type, {1, 1, 1}, host_features(Isa::scalar), {kernel.activations});
+      choose_route(kernel.op(), kernel.type, {1, 1, 1}, host_features(Isa::scalar), {activations});
   return result(*route.kernel, problem);
 }
 

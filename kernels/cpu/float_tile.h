@@ -104,6 +104,7 @@ struct FloatTile {
   static constexpr Activations kRounding = Rounding;
   using Packed = std::conditional_t<Quantised<F>, IntPanel<S, F, false>, FloatPanel<S, F>>;
   using Loop = FloatLoop<S, Arithmetic, Packed::kValues>;
+  using BatchLoop = Loop;
 };
 
 }  // namespace inferlab::kernels::cpu

@@ -28,7 +28,7 @@ struct IntLoop {
   static constexpr size_t kSpan = std::min(G.group, Dot::kSpan);
   static constexpr bool kMatrixUnit = requires { &S::matrix_dot; };
 
-  // One token's share of a block: values in [-127, 127] with one scale.
+  // One token's share of a block: values up to Dot::kPeak either way, with one scale.
   struct Activation {
     static constexpr size_t kValues = G.values;
 
@@ -39,17 +39,22 @@ struct IntLoop {
 
     template <int Zero>
     void set(const float* x) {
+      round(x);
+      for (size_t i = 0; i < starts.size(); ++i) starts[i] = Dot::negate(times<kSpan>(Zero, i))[0];
+    }
+
+    // Sets all but the starts.
+    void round(const float* x) {
       Float peak{};
       for (size_t i = 0; i < G.values; i += S::kLanes) {
         peak = S::max(peak, Float(Int(S::load(x + i)) & INT32_MAX));
       }
-      scale = largest<S>(peak) / 127;
+      scale = largest<S>(peak) / Dot::kPeak;
       const float inverse = scale > 1e-30F ? 1 / scale : 0;
       for (size_t i = 0; i < G.values; i += 2 * S::kLanes) {
         S::store(&values[i], S::round(S::load(x + i) * inverse),
                  S::round(S::load(x + i + S::kLanes) * inverse));
       }
-      for (size_t i = 0; i < starts.size(); ++i) starts[i] = Dot::negate(times<kSpan>(Zero, i))[0];
       for (size_t i = 0; i < sums.size(); ++i) sums[i] = Dot::widen(times<G.group>(1, i))[0];
     }
 
@@ -113,6 +118,14 @@ struct IntLoop {
     return sums;
   }
 
+  // The same, where the weights have a way of their own.
+  template <size_t T, size_t Part, class Weights>
+  static Sums<T> span_sums(const Weights& weights, const auto* x, size_t run)
+    requires requires { weights.first_total; }
+  {
+    return weights.template span_sums<T, Part>(x, run);
+  }
+
   // The same, two tokens at a time.
   template <size_t T, size_t Part>
   static Sums<T> span_sums(const Unpacked& weights, const Activation* x, size_t run)
@@ -136,8 +149,11 @@ struct IntLoop {
   }
 
   template <size_t T>
-  static Sums<T> block_sums(const auto& weights, const Scales& scales, const Activation* x, auto& ahead) {
+  static Sums<T> block_sums(const auto& weights, const Scales& scales, const auto* x, auto& ahead) {
     Sums<T> wide{};
+    if constexpr (requires { weights.first_total; }) {
+      unroll<2 * T>([&](auto i) { wide[i / 2][i % 2] = weights.first_total[i % 2]; });
+    }
 #pragma GCC unroll 1
     for (size_t run = 0; run < kRuns; ++run) {
       ahead.template step<sizeof weights / kRuns, kTokens * sizeof *x / kRuns>();
@@ -172,7 +188,7 @@ struct IntLoop {
 
   // Adds `blocks` blocks of a panel times T tokens to out[0..T). x is [block][kTokens].
   template <size_t T, class Weights>
-  [[gnu::noinline, gnu::flatten]] static void run(const Weights* weights, const Activation* x, size_t blocks,
+  [[gnu::noinline, gnu::flatten]] static void run(const Weights* weights, const auto* x, size_t blocks,
                                                   Column<S>* __restrict out, auto ahead) {
     std::array<Column<S>, T> totals;  // a copy, which can stay in registers
     unroll<2 * T>([&](auto i) { totals[i / 2][i % 2] = out[i / 2][i % 2]; });
@@ -189,21 +205,6 @@ struct IntLoop {
     }
     unroll<2 * T>([&](auto i) { out[i / 2][i % 2] = totals[i / 2][i % 2]; });
   }
-};
-
-template <class S, class F>
-struct IntTile {
-  static constexpr Coding kCoding = byte_coding<F>();
-  static_assert((int64_t{1} << (kCoding.bits + kCoding.scale_bits)) * 127 * F::kValues <= INT32_MAX,
-                "a block's sum would overflow 32 bits");
-
-  using Simd = S;
-  using Dot = S::template Dot<kCoding.bits, kCoding.zero, kCoding.group>;
-  static constexpr int kRounding = Dot::kSignedCodes ? 0 : kCoding.zero;  // Activation::set's argument
-  using Packed = IntPanel<S, F, Dot::kSignedCodes>;
-  static constexpr Grouping kGrouping{F::kValues, kCoding.group, kCoding.scale_bits > 0, kCoding.mins,
-                                      kRounding != 0};
-  using Loop = IntLoop<S, Dot, kGrouping>;
 };
 
 }  // namespace inferlab::kernels::cpu

@@ -17,6 +17,12 @@ struct KernelTable : Table<160> {
 
   static constexpr bool serves(simd::Serves part) { return S::kServes == everything || S::kServes == part; }
 
+  template <class F>
+  static constexpr bool has_short_codes() {
+    if constexpr (Quantised<F>) return byte_coding<F>().bits <= 5;
+    return false;
+  }
+
   constexpr KernelTable() {
     std::apply([this]<class... F>(F... /*formats*/) { (this->template add_products<F>(), ...); },
                AllFormats{});
@@ -52,7 +58,7 @@ struct KernelTable : Table<160> {
     using enum Activations;
     constexpr bool kSfp = std::is_same_v<F, SFP>;
     constexpr bool kBf16Unit = (kSfp || std::is_same_v<F, BF16>) && requires { &S::bf16_dot; };
-    if constexpr (serves(simd::Serves::int8)) {
+    if constexpr (serves(simd::Serves::int8) || (serves(short_codes) && has_short_codes<F>())) {
       add_pair<F, IntTile<Ints, std::conditional_t<Quantised<F>, F, Q8_0>>>(int8, !Quantised<F>);
     }
     if constexpr (kBf16Unit) add_pair<F, FloatTile<S, F, f32, BF16>>(bf16, false);

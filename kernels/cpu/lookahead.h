@@ -7,6 +7,13 @@
 namespace inferlab::kernels::cpu {
 
 inline constexpr size_t kCacheLine = 64;
+// Bytes that hide the latency of memory. Half as many lose up to a fifth, on a busy Zen 5 host.
+inline constexpr size_t kLookahead = 8192;
+
+template <size_t Bytes>
+void prefetch(const void* p) {
+  for (size_t i = 0; i < Bytes; i += kCacheLine) __builtin_prefetch(static_cast<const char*>(p) + i);
+}
 
 // For short rows that lie too far apart for the hardware to foresee.
 inline void prefetch_rows(const Rows& rows) {
@@ -18,9 +25,7 @@ inline void prefetch_rows(const Rows& rows) {
 // For a loop that reads the stream once.
 template <size_t Bytes>
 void prefetch_ahead(const void* p) {
-  constexpr size_t kDistance = 8192;  // half of it loses up to a fifth, on a busy Zen 5 host
-  for (size_t i = 0; i < Bytes; i += kCacheLine)
-    __builtin_prefetch(static_cast<const char*>(p) + kDistance + i);
+  prefetch<Bytes>(static_cast<const char*>(p) + kLookahead);
 }
 
 // A product's inner loop tells one of these how many bytes of weights and of activations its next step uses.
@@ -28,23 +33,23 @@ void prefetch_ahead(const void* p) {
 // A few tokens wait for their weights. Where they go over each panel several times, every pass asks for a
 // share of the next panel, so memory is busy during all of them.
 struct WeightsAhead {
-  const char* stream;  // prefetch_ahead's argument
-  size_t pace;         // bytes to ask for while a cache line's worth is used
+  const char* stream;
+  size_t pace;  // bytes to ask for while a cache line's worth is used
 
   template <size_t WeightBytes, size_t ActivationBytes>
   void step() {
-    for (size_t line = 0; line * kCacheLine < WeightBytes; ++line) prefetch_ahead<1>(stream + line * pace);
+    for (size_t line = 0; line * kCacheLine < WeightBytes; ++line) prefetch<1>(stream + line * pace);
     stream += WeightBytes * pace / kCacheLine;
   }
 };
 
-// A large batch has its weights at hand, and more activations than the L2 cache holds.
+// A large batch has its weights at hand, and asks for the activations of a later tile.
 struct ActivationsAhead {
   const char* stream;
 
   template <size_t WeightBytes, size_t ActivationBytes>
   void step() {
-    prefetch_ahead<ActivationBytes>(stream);
+    prefetch<ActivationBytes>(stream);
     stream += ActivationBytes;
   }
 };

@@ -21,15 +21,11 @@ struct MatmulLoops {
            (args.first_row + row) / kRows * blocks_in(args);
   }
 
-  // Blocks of a panel that are unpacked at a time. A short stretch overlaps the wait for memory better. A
-  // long one, which lives in the L2 cache, breaks the stream of activations up less, and wins on large
-  // batches.
-  static size_t longest_stretch(size_t tokens) {
-    return std::max<size_t>(1, (tokens < 128 ? 20 << 10 : 144 << 10) / sizeof(Unpacked));
-  }
+  // Blocks of a panel that are unpacked at a time. They stay in the L1 cache while the tokens stream past.
+  static constexpr size_t kStretch = std::max<size_t>(1, (21 << 10) / sizeof(Unpacked));
 
   static size_t scratch_bytes(size_t tokens, size_t /*cols*/) {
-    return longest_stretch(tokens) * sizeof(Unpacked) + round_up(tokens, kTokens) * sizeof(Column<S>);
+    return kStretch * sizeof(Unpacked) + round_up(tokens, kTokens) * sizeof(Column<S>);
   }
 
   static void store_tile(const MatmulArgs& args, size_t row, size_t first_token, const Column<S>* sums) {
@@ -49,7 +45,7 @@ struct MatmulLoops {
     const size_t tiles = ceil_div(tokens, kTokens);
     for (size_t row = 0; row < args.out.width; row += kRows) {
       const Packed* panel = panel_at(args, row);
-      const char* stream = reinterpret_cast<const char*>(tiles > 1 ? panel + blocks : panel);
+      const char* stream = reinterpret_cast<const char*>(tiles > 1 ? panel + blocks : panel) + kLookahead;
       for (size_t t = 0; t < tokens; t += kTokens) {
         // A pass takes the time of its tokens, and of about one more for decoding.
         const size_t pace = ceil_div(kCacheLine * (std::min(kTokens, tokens - t) + 1), tokens + tiles);
@@ -78,7 +74,7 @@ struct MatmulLoops {
       for (size_t i = 0; i < lines; ++i, ahead += kCacheLine) __builtin_prefetch(ahead, 0, 2);
       if (begin == 0) unroll<kTokens>([&](auto i) { sums[t + i] = {}; });
       if (end == blocks) prefetch_rows(args.out.slice(t, t + kTokens).columns(row, row + kRows));
-      const ActivationsAhead next{reinterpret_cast<const char*>(x + t * blocks)};
+      const ActivationsAhead next{reinterpret_cast<const char*>(x + (t + 2 * kTokens) * blocks)};
       // Two widths keep the code small. The last tile's spare tokens hold anything, and are dropped.
       if (args.out.count - t > 2) {
         Loop::template run<kTokens>(weights, x + t * blocks, end - begin, sums + t, next);
@@ -97,7 +93,7 @@ struct MatmulLoops {
   // For many tokens: unpacks each stretch of a panel once.
   [[gnu::flatten]] static void gemm(const MatmulArgs& args) {
     const size_t blocks = blocks_in(args);
-    const size_t stretch = ceil_div(blocks, ceil_div(blocks, longest_stretch(args.out.count)));
+    const size_t stretch = ceil_div(blocks, ceil_div(blocks, kStretch));
     auto* unpacked = reinterpret_cast<Unpacked*>(args.scratch);
     for (size_t row = 0; row < args.out.width; row += kRows) {
       for (size_t begin = 0; begin < blocks; begin += stretch) {
@@ -122,16 +118,22 @@ struct MatmulLoops {
 // The kernel for weights of format F.
 template <class F, class Tile, bool Streamed>
 constexpr Matmul matmul() {
-  using Loops = MatmulLoops<typename Tile::Simd, typename Tile::Loop, typename Tile::Packed>;
-  using Input = ActivationLayout<typename Tile::Loop, Tile::kRounding>;
+  using Loop = std::conditional_t<Streamed, typename Tile::Loop, typename Tile::BatchLoop>;
+  using Loops = MatmulLoops<typename Tile::Simd, Loop, typename Tile::Packed>;
+  using Input = ActivationLayout<Loop, Tile::kRounding>;
   Matmul kernel{.row_step = Loops::kRows,
                 .layout = &PanelLayout<typename Tile::Packed, F>::kLayout,
                 .activation_bytes = Input::bytes,
                 .prepare = Input::prepare,
                 .scratch_bytes = Loops::scratch_bytes,
-                .run = Loops::gemm,
+                .run = nullptr,
                 .decode = Loops::decode};
-  if constexpr (Streamed) kernel.run = Loops::gemv;
+  if constexpr (Streamed) {
+    kernel.run = Loops::gemv;
+  } else {
+    kernel.run = Loops::gemm;
+  }
+  if constexpr (requires { typename Tile::Dot; }) kernel.int8_peak = Tile::Dot::kPeak;
   return kernel;
 }
 

@@ -24,6 +24,7 @@ bool has_avx2() { return X86_HAS("avx2") && X86_HAS("fma"); }
 bool has_avx512() { return has_avx2() && X86_HAS("avx512bw") && X86_HAS("avx512dq") && X86_HAS("avx512vl"); }
 bool has_avx512vnni() { return has_avx512() && X86_HAS("avx512vnni"); }
 bool has_avx512vbmi() { return has_avx512vnni() && X86_HAS("avx512vbmi"); }
+bool has_avx512bf16() { return has_avx512vbmi() && X86_HAS("avx512bf16"); }
 bool has_neondot() { return ARM_HAS(AT_HWCAP, HWCAP_ASIMDDP); }
 
 constexpr std::array kIsas{
@@ -34,7 +35,10 @@ constexpr std::array kIsas{
     IsaInfo{Isa::avx512, "avx512", has_avx512},
     IsaInfo{Isa::avx512vnni, "avx512vnni", has_avx512vnni},
     IsaInfo{Isa::avx512vbmi, "avx512vbmi", has_avx512vbmi},
-    IsaInfo{Isa::avx512bf16, "avx512bf16", [] { return has_avx512vbmi() && X86_HAS("avx512bf16"); }},
+    IsaInfo{Isa::avx512bf16, "avx512bf16", has_avx512bf16},
+    // Only AMD has the first, and only since Zen 5 the second.
+    IsaInfo{Isa::zen5, "zen5",
+            [] { return has_avx512bf16() && X86_HAS("sse4a") && X86_HAS("avx512vp2intersect"); }},
     IsaInfo{Isa::neon, "neon", [] { return ARM_HAS(AT_HWCAP, HWCAP_ASIMD); }},
     IsaInfo{Isa::neondot, "neondot", has_neondot},
     IsaInfo{Isa::neoni8mm, "neoni8mm", [] { return has_neondot() && ARM_HAS(AT_HWCAP2, HWCAP2_I8MM); }},

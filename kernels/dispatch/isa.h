@@ -20,6 +20,7 @@ enum class Isa : uint8_t {
   avx512vnni,
   avx512vbmi,
   avx512bf16,
+  zen5,
   neon,
   neondot,
   neoni8mm

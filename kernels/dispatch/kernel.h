@@ -62,6 +62,7 @@ struct Matmul {
   void (*run)(const MatmulArgs& args);
   // For a profile: reads and decodes the same weights once, and multiplies nothing. May be null.
   void (*decode)(const MatmulArgs& args) = nullptr;
+  int int8_peak = 127;  // what the largest of a block of activations is rounded to
 };
 
 struct Interval {

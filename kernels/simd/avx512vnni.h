@@ -13,10 +13,13 @@ struct avx512vnni : avx512 {
   using Dot = WordDot<avx512vnni, false>;
 
   // In assembly, because g++ 12 copies the sum around each use of the intrinsic.
+  static Int byte_dot_onto(Int sum, Int unsigned_bytes, Int signed_bytes) {
+    asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(unsigned_bytes), "v"(signed_bytes));
+    return sum;
+  }
   template <size_t Word>
   static Int quad_dot(Int sum, Int codes, const int8_t* activations) {
-    asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(codes), "v"(splat_word(activations + 4 * Word)));
-    return sum;
+    return byte_dot_onto(sum, codes, splat_word(activations + 4 * Word));
   }
   static Int pair_dot(Int sum, Int a, Int b) {
     asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));

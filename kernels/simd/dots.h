@@ -1,5 +1,5 @@
 // Accumulate, then widen: in each lane, the sum of code * activation over a span of weights, taken four bytes
-// at a time. Activations lie in [-127, 127]. An ISA's Dot<Bits, Zero, Group> names one of these three ways.
+// at a time. Activations lie in [-127, 127]. An ISA's Dot<Bits, Zero, Group> names one of these ways.
 //
 // Where a format's codes have a zero, a sum starts at -zero times the activations that it will meet, so the
 // inner loop subtracts nothing.
@@ -18,6 +18,7 @@ struct ShortDot {
   using Int = S::Int;
   using Shorts = S::Shorts;
 
+  static constexpr int kPeak = 127;  // of the activations
   static constexpr size_t kSpan = Span;
   static constexpr bool kSignedCodes = false;
   static constexpr bool kPairedScales = true;  // a scale is in both halves of its lane
@@ -37,6 +38,7 @@ template <class S, bool SignedCodes>
 struct WordDot {
   using Int = S::Int;
 
+  static constexpr int kPeak = 127;
   static constexpr size_t kSpan = 32;
   static constexpr bool kSignedCodes = SignedCodes;  // they are stored less their zero
   static constexpr bool kPairedScales = false;
@@ -50,6 +52,13 @@ struct WordDot {
   static Int widen(Int total, Int sum, Int scale) {
     return S::pin(total + sum * scale);  // or two groups' sums wait for each other, and spill
   }
+};
+
+// Leaves room in a byte for an activation plus a code, which crossed products need. The activations lose 0.1
+// bit beside 4-bit codes, and 0.2 beside 5-bit ones.
+template <class S, int Bits>
+struct RoomyDot : WordDot<S, false> {
+  static constexpr int kPeak = 128 - (1 << (Bits - 1));
 };
 
 // Eight-bit codes leave no room in 16 bits: move each code's sign to the activation, and widen every product.

@@ -23,7 +23,7 @@ template <class Element, size_t Count>
 using Vector = VectorOf<Element, Count>::Type;
 
 // The kernels that an ISA registers. An extension leaves those that it would not improve to the ISAs below.
-enum class Serves : uint8_t { everything, int8, sfp, bf16 };
+enum class Serves : uint8_t { everything, int8, short_codes, sfp, bf16 };
 
 using ByteTable = std::array<uint8_t, 16>;
 
