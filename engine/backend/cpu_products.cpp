@@ -13,7 +13,7 @@ using kernels::round_up;
 using kernels::Rows;
 
 constexpr size_t kLeastProducts = 1 << 16;  // fewer multiply-adds are not worth handing to another thread
-constexpr size_t kMostResults = 1 << 15;    // of one call, which then stay in the L2 cache
+constexpr size_t kMostResults = 1 << 16;    // of one call, which then stay in the L2 cache
 
 // Of the products that are not written straight to `out`.
 size_t aside_bytes(const Task& task, size_t rows) {

@@ -61,7 +61,8 @@ struct KernelTable : Table<160> {
     if constexpr (serves(simd::Serves::int8) || (serves(short_codes) && has_short_codes<F>())) {
       add_pair<F, IntTile<Ints, std::conditional_t<Quantised<F>, F, Q8_0>>>(int8, !Quantised<F>);
     }
-    if constexpr (kBf16Unit) add_pair<F, FloatTile<S, F, f32, BF16>>(bf16, false);
+    if constexpr (kBf16Unit && serves(simd::Serves::bf16))
+      add_pair<F, FloatTile<S, F, f32, BF16>>(bf16, false);
     if constexpr (serves(everything) || (kSfp && serves(sfp))) {
       using Floats = std::conditional_t<Quantised<F>, Ints, S>;
       add_pair<F, FloatTile<Floats, F, f32>>(f32, Quantised<F> || kBf16Unit);

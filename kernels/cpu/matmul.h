@@ -24,8 +24,11 @@ struct MatmulLoops {
   // Blocks of a panel that are unpacked at a time. They stay in the L1 cache while the tokens stream past.
   static constexpr size_t kStretch = std::max<size_t>(1, (21 << 10) / sizeof(Unpacked));
 
+  // Panels that take turns on a stretch's activations, which then come from the L2 cache.
+  static constexpr size_t kPanels = 4;
+
   static size_t scratch_bytes(size_t tokens, size_t /*cols*/) {
-    return kStretch * sizeof(Unpacked) + round_up(tokens, kTokens) * sizeof(Column<S>);
+    return kStretch * sizeof(Unpacked) + kPanels * round_up(tokens, kTokens) * sizeof(Column<S>);
   }
 
   static void store_tile(const MatmulArgs& args, size_t row, size_t first_token, const Column<S>* sums) {
@@ -60,14 +63,14 @@ struct MatmulLoops {
   }
 
   // Multiplies blocks [begin, end) of the panel at `row` with every token. `sums` carries the products
-  // from one stretch to the next; the last one writes them out.
+  // from one stretch to the next; the last one writes them out. `upcoming` is the stretch that follows.
   static void multiply_stretch(const MatmulArgs& args, size_t row, const Unpacked* weights, size_t begin,
-                               size_t end, Column<S>* sums) {
+                               size_t end, const Packed* upcoming, Column<S>* sums) {
     const size_t blocks = blocks_in(args);
     const auto* x = reinterpret_cast<const Activation*>(args.activations) + begin * kTokens;
     // While this stretch is multiplied the next is fetched, a share with each tile, or unpacking would wait
     // for memory.
-    const char* ahead = reinterpret_cast<const char*>(panel_at(args, row) + end);
+    const char* ahead = reinterpret_cast<const char*>(upcoming);
     const size_t lines =
         ceil_div((end - begin) * sizeof(Packed) / kCacheLine, ceil_div(args.out.count, kTokens));
     for (size_t t = 0; t < args.out.count; t += kTokens) {
@@ -90,16 +93,29 @@ struct MatmulLoops {
     for (size_t b = 0; b < blocks; ++b) out[b].set(packed[b]);
   }
 
+  static const Unpacked* ready(const Packed* packed, size_t blocks, Unpacked* scratch) {
+    if constexpr (std::is_same_v<Packed, Unpacked>) return packed;
+    unpack(packed, blocks, scratch);
+    return scratch;
+  }
+
   // For many tokens: unpacks each stretch of a panel once.
   [[gnu::flatten]] static void gemm(const MatmulArgs& args) {
     const size_t blocks = blocks_in(args);
     const size_t stretch = ceil_div(blocks, ceil_div(blocks, kStretch));
     auto* unpacked = reinterpret_cast<Unpacked*>(args.scratch);
-    for (size_t row = 0; row < args.out.width; row += kRows) {
+    auto* sums = reinterpret_cast<Column<S>*>(unpacked + stretch);
+    for (size_t first = 0; first < args.out.width; first += kPanels * kRows) {
+      const size_t panels = std::min(kPanels, ceil_div(args.out.width - first, kRows));
       for (size_t begin = 0; begin < blocks; begin += stretch) {
         const size_t end = std::min(begin + stretch, blocks);
-        unpack(panel_at(args, row) + begin, end - begin, unpacked);
-        multiply_stretch(args, row, unpacked, begin, end, reinterpret_cast<Column<S>*>(unpacked + stretch));
+        for (size_t i = 0; i < panels; ++i) {
+          const size_t row = first + i * kRows;
+          const Packed* upcoming = i + 1 < panels ? panel_at(args, row + kRows) + begin
+                                                  : panel_at(args, end < blocks ? first : row) + end;
+          multiply_stretch(args, row, ready(panel_at(args, row) + begin, end - begin, unpacked), begin, end,
+                           upcoming, sums + i * round_up(args.out.count, kTokens));
+        }
       }
     }
   }
