@@ -16,7 +16,7 @@ struct AttentionKernel {
   static constexpr size_t kRows = kPanelRows<S>;
   static constexpr size_t kQueries = S::kFloatTokens;
   static constexpr size_t kTiles = 12;  // that share a stretch
-  static constexpr size_t kStretch = 512;
+  static constexpr size_t kStretch = Cache::kStretch;
 
   // Of the positions in a stretch. The extra panel keeps the rows from falling into one cache set.
   using Scores = std::array<std::array<float, kStretch + kRows>, kQueries>;
@@ -96,7 +96,7 @@ struct AttentionKernel {
     Column<S>* out = tile.sums;
     for (size_t i = 0; i < tile.scaled.width; i += kRows, out += kQueries) {
       const auto sums = multiply<T>(
-          cache.value_at(i, first), positions.size(), [&](size_t p) { return cache.values(i, first + p); },
+          cache.value_at(i, first), positions.size(), [&](size_t p) { return cache.values(i, first, p); },
           [&](size_t q, size_t p) { return scores[q][skipped + p]; });
       sums.each([&](size_t q, size_t half, auto sum) {
         out[q][half] = S::fma(out[q][half], S::splat(tile.queries[q].softmax.fade), sum);

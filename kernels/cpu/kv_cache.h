@@ -1,5 +1,5 @@
-// One KV head's cache, as panels: keys are [panel of positions][dimension][position], and values [panel of
-// dimensions][position][dimension]. Q8_0's scales follow, as [32 dimensions][position].
+// One KV head's cache, as panels: keys are [panel of positions][dimension][position], and values [stretch of
+// positions][panel of dimensions][position][dimension]. Q8_0's scales follow, as [32 dimensions][position].
 #pragma once
 
 #include "kernels/cpu/elements.h"
@@ -13,6 +13,7 @@ class KvPanels {
   using Element = std::conditional_t<Quantised<F>, int8_t, typename F::Block>;
 
   static constexpr size_t kRows = kPanelRows<S>;
+  static constexpr size_t kStretch = 512;
 
   static size_t positions(const AttentionShape& shape) { return round_up(shape.capacity, kRows); }
   static size_t bytes(const AttentionShape& shape) { return shape.kv_heads * head_bytes(shape); }
@@ -39,15 +40,18 @@ class KvPanels {
     return keys_ + position * size_ + dimension * kRows;
   }
   [[nodiscard]] Element* value_at(size_t dimension, size_t position) const {
-    return values_ + dimension * positions_ + position * kRows;
+    const size_t first = position / kStretch * kStretch;
+    return values_ + first * round_up(size_, kRows) + dimension * std::min(kStretch, positions_ - first) +
+           (position - first) * kRows;
   }
   [[nodiscard]] Column<S> keys(size_t position, size_t dimension) const {
     const float* scale = key_scales_ + dimension / 32 * positions_ + position;
     return column(key_at(position, dimension), [&](size_t lane) { return S::load(scale + lane); });
   }
-  [[nodiscard]] Column<S> values(size_t dimension, size_t position) const {
-    const float* scale = value_scales_ + dimension / 32 * positions_ + position;
-    return column(value_at(dimension, position), [&](size_t /*lane*/) { return S::splat(*scale); });
+  // Those of position first + i, which is in the same stretch.
+  [[nodiscard]] Column<S> values(size_t dimension, size_t first, size_t i) const {
+    const float* scale = value_scales_ + dimension / 32 * positions_ + first + i;
+    return column(value_at(dimension, first) + i * kRows, [&](size_t /*lane*/) { return S::splat(*scale); });
   }
 
  private:
