@@ -18,6 +18,13 @@ def test_the_worker_is_resident_and_its_logits_are_right(tmp_path):
         assert cell["routes"]
 
 
+def test_a_mixture_of_experts_is_checked_on_the_references_rows(tmp_path):
+    prefix = Path(shutil.which("llama-bench")).parent.parent
+    flags = ["-m", "toy-mixtral", "--type", "q8_0", "--test", "pp5,pp64,tg4", "-r", "1", "-o", "json"]
+    report = json.loads(run("lab", "run", "--build", prefix, "--db", tmp_path / "db", *flags))
+    assert [cell["metrics"]["kl_divergence"] < 1e-3 for cell in report["cells"]] == [True] * 3
+
+
 @pytest.mark.parametrize("kind", ["md", "csv", "jsonl", "sql"])
 def test_each_format_of_llama_bench_reads_as_its_json(kind, tmp_path):
     model = run("lab-engine", "synth", "toy", "--type", "q8_0", "--cache", tmp_path).strip()

@@ -18,6 +18,13 @@ struct Gguf {
   void release() const {
     for (const MappedFile& file : files) file.release();
   }
+  // Copies from a tensor, and leaves its pages out of this process's resident memory.
+  void copy(const std::byte* from, std::span<std::byte> to) const {
+    for (const MappedFile& file : files) {
+      if (file.copy(from, to)) return;
+    }
+    std::copy_n(from, to.size(), to.data());
+  }
 };
 
 // Checks every count, size and offset against the file. Errors begin with the path. Any part of a split file

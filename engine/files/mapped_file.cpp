@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <utility>
 
 #include "engine/error.h"
 
@@ -33,10 +34,14 @@ MappedFile::MappedFile(std::filesystem::path path) : path_(std::move(path)) {
   const int fd = open(path_.c_str(), O_RDONLY | O_CLOEXEC);
   if (fd < 0) throw Error("cannot read {}: {}", path_.string(), std::strerror(errno));
   void* data = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, fd, 0);
-  const int cause = errno;
-  close(fd);
-  if (data == MAP_FAILED) throw Error("cannot map {}: {}", path_.string(), std::strerror(cause));
-  data_.reset(static_cast<std::byte*>(data), [size = size_](std::byte* p) {
+  if (data == MAP_FAILED) {
+    const int cause = errno;
+    close(fd);
+    throw Error("cannot map {}: {}", path_.string(), std::strerror(cause));
+  }
+  descriptor_ = fd;
+  data_.reset(static_cast<std::byte*>(data), [fd, size = size_](std::byte* p) {
+    close(fd);
     guard_tail(p, size, false);
     munmap(p, size);
   });
@@ -44,6 +49,15 @@ MappedFile::MappedFile(std::filesystem::path path) : path_(std::move(path)) {
 }
 
 void MappedFile::release() const { madvise(data_.get(), size_, MADV_DONTNEED); }
+
+bool MappedFile::copy(const std::byte* from, std::span<std::byte> to) const {
+  const size_t offset = reinterpret_cast<uintptr_t>(from) - reinterpret_cast<uintptr_t>(data_.get());
+  if (offset >= size_) return false;
+  if (std::cmp_not_equal(pread(descriptor_, to.data(), to.size(), static_cast<off_t>(offset)), to.size())) {
+    throw Error("cannot read {} any more; it was cut short, or its disk failed", path_.string());
+  }
+  return true;
+}
 
 void refuse_lfs_pointer(std::string_view bytes) {
   if (bytes.starts_with("version https://git-lfs"))

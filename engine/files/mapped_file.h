@@ -19,11 +19,14 @@ class MappedFile {
 
   // Drops the pages read so far from this process's resident memory. They stay readable.
   void release() const;
+  // Copies from a place in bytes() without making it resident. False if the place is not in this file.
+  [[nodiscard]] bool copy(const std::byte* from, std::span<std::byte> to) const;
 
  private:
   std::filesystem::path path_;
   std::shared_ptr<std::byte> data_;
   size_t size_ = 0;
+  int descriptor_ = -1;  // open while the mapping lasts
 };
 
 // Throws if these are the bytes that Git leaves in place of a large file.

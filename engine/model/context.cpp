@@ -43,6 +43,8 @@ Context::Context(const Model& model, const ContextOptions& options)
   position_ids_.reserve(batch);
   positions_.reserve(batch);
   output_rows_.reserve(batch);
+  host_row_.resize(c.width);
+  if (model.tied_embeddings) stored_row_.resize(model.tied_embeddings->row_bytes());
 
   if (positions == Positions::learned) return;
   host_turns_.resize(batch * c.head_size);

@@ -89,6 +89,7 @@ class Context {
     Activations rows;  // its cosines and sines for each token of the batch
   };
 
+  void look_up_tokens(View out);
   void embed();
   void feed_forward(const Model::Modules& layer, View x);
   void normalise(View x, const Model::Module& norm, View out);
@@ -117,7 +118,8 @@ class Context {
   std::vector<Run> runs_;
   std::vector<Token> tokens_, position_ids_;
   std::vector<size_t> positions_, output_rows_;
-  std::vector<float> host_turns_;
+  std::vector<float> host_turns_, host_row_;
+  std::vector<std::byte> stored_row_;
 };
 
 }  // namespace inferlab::engine

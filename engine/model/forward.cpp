@@ -5,11 +5,23 @@
 
 namespace inferlab::engine {
 
+void Context::look_up_tokens(View out) {
+  const Config& c = model_->config;
+  const float scale = c.architecture.scaled_embedding ? std::sqrt(static_cast<float>(c.width)) : 1;
+  const std::optional<kernels::Matrix>& tied = model_->tied_embeddings;
+  if (!tied) return backend_->embed(*model_->ends[Role::embedding].matrix, tokens_, scale, out);
+  const kernels::Matrix row{tied->format, 1, c.width, stored_row_.data(), tied->scale * scale};
+  for (size_t t = 0; t < out.rows; ++t) {
+    model_->gguf.copy(tied->row(tokens_[t]), stored_row_);
+    row.decode_row(0, host_row_);
+    backend_->write(out.slice(t, 1), host_row_);
+  }
+}
+
 void Context::embed() {
   const Config& c = model_->config;
   const size_t n = tokens_.size();
-  const float scale = c.architecture.scaled_embedding ? std::sqrt(static_cast<float>(c.width)) : 1;
-  backend_->embed(*model_->ends[Role::embedding].matrix, tokens_, scale, residual_(n));
+  look_up_tokens(residual_(n));
   if (const Model::Module& table = model_->ends[Role::positions]; table.matrix) {
     position_ids_.assign(positions_.begin(), positions_.end());
     backend_->embed(*table.matrix, position_ids_, 1, normed_(n));

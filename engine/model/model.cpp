@@ -37,15 +37,15 @@ Model::Model(Gguf file, Backend& device)
       load_fused(spec, tensor, *this);
     } else if (spec.role == Role::rope_factors) {
       rope_factors = decoded(tensor);
+    } else if (spec.role == Role::embedding && config.tied_output) {
+      tied_embeddings = tensor;
+      ends[Role::output].matrix = device.upload(tensor, Backend::Use::multiply, 1);
     } else if (spec.bias || spec.is_norm()) {
       (spec.bias ? module.bias : module.gain) = device.buffer_of(decoded(tensor));
     } else {
       const bool table = spec.role == Role::embedding || spec.role == Role::positions;
       module.matrix =
           device.upload(tensor, table ? Backend::Use::look_up : Backend::Use::multiply, spec.parts);
-    }
-    if (spec.role == Role::embedding && config.tied_output) {
-      ends[Role::output].matrix = device.upload(tensor, Backend::Use::multiply, 1);
     }
     gguf.release();  // or the file and the packed weights would both count towards peak memory
   }
