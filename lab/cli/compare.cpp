@@ -154,6 +154,7 @@ class Comparer {
     // Only of its own builds does the lab know everything that they can load.
     here.question.same_binary &= !options_->fresh && !base_.commit.empty() && !head_.commit.empty();
     here.question.repeats = nullptr;
+    here.question.least_rounds = options_->rounds;
     const Contender first = workspace_.enter(base);
     const Contender second = workspace_.enter(head);
     if (!here.question.same_binary) workspace_.make_references(cells, {&first, &second});

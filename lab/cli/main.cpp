@@ -107,6 +107,9 @@ void add_comparison(CLI::App& command, Options& o) {
       .add_option("--waive", o.waivers,
                   "'PATTERN LIMIT REASON': let these cells get worse, by a percentage or by \"any\"")
       ->allow_extra_args(false);
+  command.add_option("-r,--rounds", o.rounds, "The least rounds for each cell; more give narrower intervals")
+      ->capture_default_str()
+      ->check(CLI::IsMember({4, 8, 16, 32, 64, 128, 256}));
   CLI::Option* stored = command.add_flag("--stored", o.stored, "Use stored results, and measure nothing");
   command.add_flag("--fresh", o.fresh, "Measure anew, and leave stored results out")->excludes(stored);
 }

@@ -353,7 +353,8 @@ Verdict Comparison::worst() const {
 
 Comparison judge(std::span<const Round> rounds, std::span<const Cell> cells, const Question& question) {
   std::map<Cell, Evidence> evidence = gather(rounds, question);
-  const Rule rule{question.threshold, cells.size() + (cells.size() >= kLeastCellsToPool ? 1 : 0)};
+  const Rule rule{question.threshold, cells.size() + (cells.size() >= kLeastCellsToPool ? 1 : 0), 0,
+                  question.least_rounds};
   Comparison comparison;
   std::vector<Observations> unmoved;
   for (const Cell& cell : cells) {

@@ -53,6 +53,7 @@ struct Question {
   Selector base;  // empty when there is no baseline
   Selector head;
   double threshold = 0.05;
+  size_t least_rounds = kFirstLook;
   std::function<std::optional<double>(const Cell&)> own_threshold;  // for cells that have one
   bool same_binary = false;                     // and the same libraries, so that one round is enough
   std::function<Repeats(const Cell&)> repeats;  // for unpaired cells

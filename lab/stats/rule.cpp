@@ -63,7 +63,7 @@ Decision decide(std::span<const double> rounds, const Rule& rule) {
     const Verdict verdict = look(e, rule);
     if (verdict != Verdict::inconclusive) so_far = verdict;
     const bool promising = so_far == Verdict::pass && e.mean <= -cut(rule) && n < kRoundsForAGain;
-    if (so_far != Verdict::inconclusive && !promising) return {so_far, e, true};
+    if (so_far != Verdict::inconclusive && !promising && n >= rule.least_rounds) return {so_far, e, true};
   }
   return {so_far, estimate(rounds), rounds.size() >= kLastLook};
 }

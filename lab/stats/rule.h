@@ -24,9 +24,10 @@ struct Estimate {
 };
 
 struct Rule {
-  double threshold;  // as a slowdown
-  size_t cells;      // among which the chance of a false block is shared
-  double bias = 0;   // the deviation of an error that is the same in every round
+  double threshold;                  // as a slowdown
+  size_t cells;                      // among which the chance of a false block is shared
+  double bias = 0;                   // the deviation of an error that is the same in every round
+  size_t least_rounds = kFirstLook;  // no earlier look settles a cell
 };
 
 struct Decision {

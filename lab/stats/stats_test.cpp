@@ -39,6 +39,8 @@ TEST(Rule, CutsAtSevenTenthsOfTheThreshold) {
 TEST(Rule, LooksOnlyAtPowersOfTwo) {
   EXPECT_EQ(decide(std::vector(3, 1.0), {0.05, 1}).verdict, Verdict::inconclusive);
   EXPECT_EQ(decide(std::vector(4, 1.0), {0.05, 1}).verdict, Verdict::regressed);
+  EXPECT_FALSE(decide(std::vector(15, 1.0), {0.05, 1, 0, 16}).settled);
+  EXPECT_EQ(decide(std::vector(20, 1.0), {0.05, 1, 0, 16}).estimate.freedom, 15);
   EXPECT_FALSE(decide(std::array{-0.02, 0.02, -0.02, 0.02, 0.0, 0.0, 0.0}, {0.05, 1}).settled);
   EXPECT_TRUE(decide(std::array{-0.02, 0.02, -0.02, 0.02, 0.0, 0.0, 0.0, 0.0}, {0.05, 1}).settled);
 }
