@@ -74,7 +74,7 @@ struct MatmulLoops {
     const size_t lines =
         ceil_div((end - begin) * sizeof(Packed) / kCacheLine, ceil_div(args.out.count, kTokens));
     for (size_t t = 0; t < args.out.count; t += kTokens) {
-      for (size_t i = 0; i < lines; ++i, ahead += kCacheLine) __builtin_prefetch(ahead, 0, 2);
+      for (size_t i = 0; i < lines; ++i, ahead += kCacheLine) prefetch<1>(ahead);
       if (begin == 0) unroll<kTokens>([&](auto i) { sums[t + i] = {}; });
       if (end == blocks) prefetch_rows(args.out.slice(t, t + kTokens).columns(row, row + kRows));
       const ActivationsAhead next{reinterpret_cast<const char*>(x + (t + 2 * kTokens) * blocks)};
@@ -94,9 +94,12 @@ struct MatmulLoops {
   }
 
   static const Unpacked* ready(const Packed* packed, size_t blocks, Unpacked* scratch) {
-    if constexpr (std::is_same_v<Packed, Unpacked>) return packed;
-    unpack(packed, blocks, scratch);
-    return scratch;
+    if constexpr (std::is_same_v<Packed, Unpacked>) {
+      return packed;
+    } else {
+      unpack(packed, blocks, scratch);
+      return scratch;
+    }
   }
 
   // For many tokens: unpacks each stretch of a panel once.

@@ -60,7 +60,7 @@ struct PanelLayout {
     const size_t count = source.cols / F::kValues;
     std::array<std::array<typename F::Block, kSize>, kLanes> padded{};
     for (size_t first = begin_row; first < round_up(end_row, kRows); first += kLanes) {
-      Panel* panel = reinterpret_cast<Panel*>(packed + bytes(first / kRows * kRows, source.cols));
+      auto* panel = reinterpret_cast<Panel*>(packed + bytes(first / kRows * kRows, source.cols));
       Blocks<F> blocks{};
       for (size_t r = 0; r < kLanes; ++r) {
         blocks[r] = reinterpret_cast<const F::Block*>(source.row(std::min(first + r, source.rows - 1)));
