@@ -84,7 +84,8 @@ class CpuDevice {
   // Valid until the next call.
   PerThread per_thread(size_t bytes) {
     const size_t stride = kernels::round_up(bytes, 128);
-    return {scratch_.reserve(arena, stride * pool.size()), stride};
+    constexpr size_t kUsual = 640 << 10;  // enough for batches of up to 512, so these never make it grow
+    return {scratch_.reserve(arena, std::max(stride, kUsual) * pool.size()), stride};
   }
 
   void for_rows(size_t count, size_t width, const auto& body) {
