@@ -12,7 +12,7 @@ using kernels::round_up;
 using kernels::Rows;
 
 constexpr size_t kMostParts = 16;
-constexpr size_t kPartStep = 512;  // positions
+constexpr size_t kPartStep = kernels::Attention::kStretch;
 
 struct CpuCache : KvCache {
   AttentionShape shape{};

@@ -10,6 +10,7 @@ struct Emulated : simd::Portable<16> {
   static constexpr Isa kIsa = Isa::avx512bf16;
   static constexpr size_t kFloatTokens = 8;
   static constexpr size_t kIntTokens = 6;
+  static constexpr bool kCrossesFloats = true;
 
   template <int Bits, int Zero, size_t Group>
   using Dot = std::conditional_t<Bits == 4, simd::RoomyDot<Emulated, 4>, simd::WordDot<Emulated, false>>;

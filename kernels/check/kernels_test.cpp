@@ -25,7 +25,7 @@ std::vector<float> result(const Kernel& kernel, const Problem& problem) {
 std::vector<float> expected(const Kernel& kernel, Problem problem) {
   Activations activations = kernel.activations;
   if (const auto* product = std::get_if<Matmul>(&kernel.entry);
-      product != nullptr && product->int8_peak < 127) {
+      product != nullptr && product->int8_peak < kInt8Peak) {
     round_to_int8(problem.x, find_format(kernel.type)->block_values, product->int8_peak);
     activations = Activations::f32;
   }

@@ -64,7 +64,7 @@ struct FloatPanel {
 
   // Widens, to f32 or to pairs of bf16.
   template <class Other>
-  void set(const FloatPanel<S, Other>& from) {
+  void set(const FloatPanel<S, Other, Values>& from) {
     for (size_t k = 0; k < Values; k += 2) {
       if constexpr (kPaired) {
         const IntColumn<S> both = from.pairs(k);

@@ -77,12 +77,13 @@ struct FloatLoop {
   [[gnu::noinline, gnu::flatten]] static void run(const Weights* weights, const Activation* x, size_t blocks,
                                                   Column<S>* out, auto ahead) {
     constexpr size_t kStep = Unpacked::kPaired ? 8 : 4;  // columns for four calls of add
+    constexpr Step kBytes{sizeof(Weights) / Values * kStep, kTokens * sizeof *x / Values * kStep, 4};
     FloatSums<S, T> sums;
     for (size_t b = 0; b < blocks; ++b, x += kTokens) {
 #pragma GCC unroll 1
       for (size_t k = 0; k < Values; k += kStep) {
-        ahead.template step<sizeof(Weights) / Values * kStep, kTokens * sizeof *x / Values * kStep>();
         unroll<4>([&](auto i) {
+          ahead.template reach<kBytes, i()>();
           if constexpr (Unpacked::kPaired) {
             sums.template add<i()>(weights[b].pairs(k + 2 * i),
                                    [&](size_t t) { return &x[t].values[k + 2 * i]; });

@@ -101,12 +101,18 @@ struct IntLoop {
     return Int{};
   }
 
+  template <size_t Word, class Weights, class Token>
+  static void reach(auto& ahead, const Weights& /*weights*/, const Token* /*x*/) {
+    ahead.template reach<Step{sizeof(Weights) / kRuns, kTokens * sizeof(Token) / kRuns, 8}, Word>();
+  }
+
   // The narrow sums of one span, the Part'th of its run.
   template <size_t T, size_t Part>
-  static Sums<T> span_sums(const auto& weights, const Activation* x, size_t run) {
+  static Sums<T> span_sums(const auto& weights, const Activation* x, size_t run, auto& ahead) {
     Sums<T> sums;
     unroll<kSpan / 4>([&](auto i) {
       constexpr size_t kWord = Part * kSpan / 4 + i();
+      reach<kWord>(ahead, weights, x);
       const IntColumn<S> codes{weights.template codes<kWord>(run, 0), weights.template codes<kWord>(run, 1)};
       unroll<2 * T>([&](auto j) {
         const Activation& token = x[j / 2];
@@ -120,18 +126,20 @@ struct IntLoop {
 
   // The same, where the weights have a way of their own.
   template <size_t T, size_t Part, class Weights>
-  static Sums<T> span_sums(const Weights& weights, const auto* x, size_t run)
+  static Sums<T> span_sums(const Weights& weights, const auto* x, size_t run, auto& ahead)
     requires requires { weights.first_total; }
   {
+    reach<Part * kSpan / 4>(ahead, weights, x);
     return weights.template span_sums<T, Part>(x, run);
   }
 
   // The same, two tokens at a time.
   template <size_t T, size_t Part>
-  static Sums<T> span_sums(const Unpacked& weights, const Activation* x, size_t run)
+  static Sums<T> span_sums(const Unpacked& weights, const Activation* x, size_t run, auto& ahead)
     requires kMatrixUnit
   {
     static_assert(T % 2 == 0);
+    reach<Part * kSpan / 4>(ahead, weights, x);
     Sums<T> sums{};
     unroll<kSpan / 4>([&](auto i) {
       constexpr size_t kWord = Part * kSpan / 4 + i();
@@ -156,9 +164,8 @@ struct IntLoop {
     }
 #pragma GCC unroll 1
     for (size_t run = 0; run < kRuns; ++run) {
-      ahead.template step<sizeof weights / kRuns, kTokens * sizeof *x / kRuns>();
       unroll<32 / kSpan>([&](auto part) {
-        const Sums<T> sums = span_sums<T, part()>(weights, x, run);
+        const Sums<T> sums = span_sums<T, part()>(weights, x, run, ahead);
         unroll<2 * T>([&](auto i) {
           Int& total = wide[i / 2][i % 2];
           if constexpr (G.scales) {

@@ -18,9 +18,10 @@ struct IntTile {
   static constexpr Grouping kGrouping{F::kValues, kCoding.group, kCoding.scale_bits > 0, kCoding.mins,
                                       kRounding != 0};
   using Loop = IntLoop<S, Dot, kGrouping>;
-  // For unpacked weights. Crossed products need activations that leave room for a code.
-  using BatchLoop = std::conditional_t<
-      Dot::kPeak + (1 << kCoding.bits) / 2 <= 128,
+  // Crossed products need activations that leave room for a code.
+  static constexpr bool kCrossed = Dot::kPeak + (1 << kCoding.bits) / 2 <= 128;
+  using BatchLoop = std::conditional_t<  // for unpacked weights
+      kCrossed,
       CrossedLoop<S, Dot,
                   Grouping{kGrouping.values, kGrouping.group, kGrouping.scales, kGrouping.mins, true}>,
       Loop>;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cpu/attention.h"
+#include "kernels/cpu/crossed_float_loop.h"
 #include "kernels/cpu/int_tile.h"
 #include "kernels/cpu/matmul.h"
 #include "kernels/dispatch/table.h"
@@ -16,12 +17,6 @@ struct KernelTable : Table<160> {
   using enum simd::Serves;
 
   static constexpr bool serves(simd::Serves part) { return S::kServes == everything || S::kServes == part; }
-
-  template <class F>
-  static constexpr bool has_short_codes() {
-    if constexpr (Quantised<F>) return byte_coding<F>().bits <= 5;
-    return false;
-  }
 
   constexpr KernelTable() {
     std::apply([this]<class... F>(F... /*formats*/) { (this->template add_products<F>(), ...); },
@@ -58,8 +53,13 @@ struct KernelTable : Table<160> {
     using enum Activations;
     constexpr bool kSfp = std::is_same_v<F, SFP>;
     constexpr bool kBf16Unit = (kSfp || std::is_same_v<F, BF16>) && requires { &S::bf16_dot; };
-    if constexpr (serves(simd::Serves::int8) || (serves(short_codes) && has_short_codes<F>())) {
-      add_pair<F, IntTile<Ints, std::conditional_t<Quantised<F>, F, Q8_0>>>(int8, !Quantised<F>);
+    using Rounded = IntTile<Ints, std::conditional_t<Quantised<F>, F, Q8_0>>;
+    if constexpr (serves(simd::Serves::int8) || (serves(crossed) && Rounded::kCrossed)) {
+      add_pair<F, Rounded>(int8, !Quantised<F>);
+    }
+    if constexpr (serves(crossed) && S::kCrossesFloats &&
+                  (std::is_same_v<F, F16> || std::is_same_v<F, F32>)) {
+      add_pair<F, CrossedFloatTile<S, F>>(f32, false);
     }
     if constexpr (kBf16Unit && serves(simd::Serves::bf16))
       add_pair<F, FloatTile<S, F, f32, BF16>>(bf16, false);

@@ -13,7 +13,7 @@ class KvPanels {
   using Element = std::conditional_t<Quantised<F>, int8_t, typename F::Block>;
 
   static constexpr size_t kRows = kPanelRows<S>;
-  static constexpr size_t kStretch = 512;
+  static constexpr size_t kStretch = Attention::kStretch;
 
   static size_t positions(const AttentionShape& shape) { return round_up(shape.capacity, kRows); }
   static size_t bytes(const AttentionShape& shape) { return shape.kv_heads * head_bytes(shape); }

@@ -28,7 +28,13 @@ void prefetch_ahead(const void* p) {
   prefetch<Bytes>(static_cast<const char*>(p) + kLookahead);
 }
 
-// A product's inner loop tells one of these how many bytes of weights and of activations its next step uses.
+// A product's inner loop tells one of these how many bytes of weights and of activations a step uses, at each
+// of the step's Parts.
+struct Step {
+  size_t weight_bytes;
+  size_t activation_bytes;
+  size_t parts;
+};
 
 // A few tokens wait for their weights. Where they go over each panel several times, every pass asks for a
 // share of the next panel, so memory is busy during all of them.
@@ -36,10 +42,14 @@ struct WeightsAhead {
   const char* stream;
   size_t pace;  // bytes to ask for while a cache line's worth is used
 
-  template <size_t WeightBytes, size_t ActivationBytes>
-  void step() {
-    for (size_t line = 0; line * kCacheLine < WeightBytes; ++line) prefetch<1>(stream + line * pace);
-    stream += WeightBytes * pace / kCacheLine;
+  // A few lines at a time: 17 in a row lose 6% of the bandwidth on Zen 5.
+  template <Step S, size_t Part>
+  void reach() {
+    constexpr size_t kLines = ceil_div(S.weight_bytes, kCacheLine);
+    for (size_t line = kLines * Part / S.parts; line < kLines * (Part + 1) / S.parts; ++line) {
+      prefetch<1>(stream + line * pace);
+    }
+    if constexpr (Part + 1 == S.parts) stream += S.weight_bytes * pace / kCacheLine;
   }
 };
 
@@ -47,10 +57,9 @@ struct WeightsAhead {
 struct ActivationsAhead {
   const char* stream;
 
-  template <size_t WeightBytes, size_t ActivationBytes>
-  void step() {
-    prefetch<ActivationBytes>(stream);
-    stream += ActivationBytes;
+  template <Step S, size_t Part>
+  void reach() {
+    if constexpr (Part == 0) prefetch<S.activation_bytes>(std::exchange(stream, stream + S.activation_bytes));
   }
 };
 

@@ -15,6 +15,7 @@
 
 #include "kernels/dispatch/isa.h"
 #include "kernels/formats/format.h"
+#include "kernels/formats/int8.h"
 
 namespace inferlab::kernels {
 
@@ -62,7 +63,7 @@ struct Matmul {
   void (*run)(const MatmulArgs& args);
   // For a profile: reads and decodes the same weights once, and multiplies nothing. May be null.
   void (*decode)(const MatmulArgs& args) = nullptr;
-  int int8_peak = 127;  // what the largest of a block of activations is rounded to
+  int int8_peak = kInt8Peak;  // what the largest of a block of activations is rounded to
 };
 
 struct Interval {
@@ -114,6 +115,8 @@ inline constexpr std::array<std::string_view, 4> kKvTypes{"f16", "bf16", "f32", 
 
 // Causal attention over a cache, whose layout belongs to the kernel. A new cache is all zero bytes.
 struct Attention {
+  static constexpr size_t kStretch = 512;  // positions that are scored at a time; parts begin at multiples
+
   size_t (*cache_bytes)(const AttentionShape& shape);
   void (*store)(const AttentionShape& shape, const Rows& keys, const Rows& values, size_t position,
                 std::byte* cache);

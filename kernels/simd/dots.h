@@ -10,6 +10,8 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "kernels/formats/int8.h"
+
 namespace inferlab::kernels::simd {
 
 // Sums in the two 16-bit halves of a lane. They may wrap around on the way: only the final value has to fit.
@@ -18,7 +20,7 @@ struct ShortDot {
   using Int = S::Int;
   using Shorts = S::Shorts;
 
-  static constexpr int kPeak = 127;  // of the activations
+  static constexpr int kPeak = kInt8Peak;  // of the activations
   static constexpr size_t kSpan = Span;
   static constexpr bool kSignedCodes = false;
   static constexpr bool kPairedScales = true;  // a scale is in both halves of its lane
@@ -38,7 +40,7 @@ template <class S, bool SignedCodes>
 struct WordDot {
   using Int = S::Int;
 
-  static constexpr int kPeak = 127;
+  static constexpr int kPeak = kInt8Peak;
   static constexpr size_t kSpan = 32;
   static constexpr bool kSignedCodes = SignedCodes;  // they are stored less their zero
   static constexpr bool kPairedScales = false;

@@ -23,7 +23,7 @@ template <class Element, size_t Count>
 using Vector = VectorOf<Element, Count>::Type;
 
 // The kernels that an ISA registers. An extension leaves those that it would not improve to the ISAs below.
-enum class Serves : uint8_t { everything, int8, short_codes, sfp, bf16 };
+enum class Serves : uint8_t { everything, int8, crossed, sfp, bf16 };
 
 using ByteTable = std::array<uint8_t, 16>;
 
@@ -31,6 +31,7 @@ template <size_t Lanes>
 struct Portable {
   static constexpr size_t kLanes = Lanes;  // of 32 bits
   static constexpr Serves kServes = Serves::everything;
+  static constexpr bool kCrossesFloats = false;
   // Up to this many tiles of tokens, decoding the weights again for each costs less than unpacking them.
   static constexpr size_t kStreamedTiles = 4;
 
