@@ -16,9 +16,11 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-add_compile_options(-Wall -Wextra $<$<BOOL:${INFERLAB_WERROR}>:-Werror>)
+# Programs find the device drivers there, wherever the two folders are moved.
+set(CMAKE_BUILD_RPATH $ORIGIN/../lib)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;$<$<BOOL:${INFERLAB_WERROR}>:-Werror>>")
 # The lab shuffles functions when it relinks. Each keeps its place within cache lines, wherever it lands.
-add_compile_options(-ffunction-sections -falign-functions=64)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffunction-sections;-falign-functions=64>")
 include_directories(${PROJECT_SOURCE_DIR})
 
 # With paths made relative, a checkout and the lab's work trees share compiled objects.

@@ -20,12 +20,13 @@ install_packages() {
 }
 
 build_packages=(g++ cmake make ninja-build ccache git mold pkg-config libcli11-dev libcsv-dev libfmt-dev libhwloc-dev
-  libpcre2-dev libsqlite3-dev libsqlitecpp-dev libtomlplusplus-dev libxxhash-dev nlohmann-json3-dev)
+  libpcre2-dev libsqlite3-dev libsqlitecpp-dev libtomlplusplus-dev libxxhash-dev nlohmann-json3-dev
+  ocl-icd-opencl-dev opencl-clhpp-headers)
 # Any Boost will do, and its versions conflict with each other.
 [[ -e /usr/include/boost/version.hpp ]] || build_packages+=(libboost-dev)
 # shellcheck disable=SC2034 # for the scripts that source this
 test_packages=("${build_packages[@]}" libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev qemu-user
-  libopenblas-dev curl jq python3)
+  libopenblas-dev pocl-opencl-icd curl jq python3)
 
 # Usage: build PRESET [CMAKE OPTION ...]
 build() {

@@ -1,6 +1,6 @@
 # What a worker needs: model files, back ends, the forward pass, sampling and evaluation.
 add_library(engine STATIC)
-target_link_libraries(engine PUBLIC kernels Threads::Threads PRIVATE PkgConfig::hwloc ${CMAKE_DL_LIBS})
+target_link_libraries(engine PUBLIC device-kernels Threads::Threads PRIVATE PkgConfig::hwloc ${CMAKE_DL_LIBS})
 
 # The rest is left out of the builds that the lab measures.
 add_library(engine-tools STATIC EXCLUDE_FROM_ALL)

@@ -68,6 +68,8 @@ endif()
 
 set_source_files_properties(dispatch/registry.cpp PROPERTIES COMPILE_DEFINITIONS "INFERLAB_EACH_ISA=${each_isa}")
 
+add_subdirectory(device)
+
 if(BUILD_TESTING)
   add_library(kernel-calls STATIC check/call.cpp)
   target_link_libraries(kernel-calls PUBLIC kernels)

@@ -15,11 +15,17 @@ struct Axis {
 };
 
 // Stored cells depend on these defaults: never change one.
-constexpr std::array kAxes{
-    Axis{"runner", "engine"},   Axis{"model", ""},   Axis{"kernel", ""},
-    Axis{"type", "stored"},     Axis{"isa", "auto"}, Axis{"backend", "cpu"},
-    Axis{"threads", "default"}, Axis{"test", ""},    Axis{"activations", "auto", false},
-    Axis{"kv", "f16", false}};
+constexpr std::array kAxes{Axis{"runner", "engine"},
+                           Axis{"model", ""},
+                           Axis{"kernel", ""},
+                           Axis{"type", "stored"},
+                           Axis{"isa", "auto"},
+                           Axis{"backend", "cpu"},
+                           Axis{"threads", "default"},
+                           Axis{"test", ""},
+                           Axis{"activations", "auto", false},
+                           Axis{"kv", "f16", false},
+                           Axis{"route", "auto", false}};
 
 std::string_view fallback(std::string_view axis) {
   const auto* found = std::ranges::find(kAxes, axis, &Axis::name);

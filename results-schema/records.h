@@ -30,6 +30,14 @@ struct Host {
     std::string cpus;
     int64_t bytes;
   };
+  struct Device {
+    std::string backend;
+    std::string name;
+    std::string driver;
+    bool is_cpu;
+    int64_t bytes;
+    std::string link;  // PCIe's speed and width; empty if unknown
+  };
 
   std::string id;  // a hash of the name and the hardware class
   std::string name;
@@ -43,6 +51,7 @@ struct Host {
   std::vector<CoreKind> core_kinds;  // fastest first
   std::vector<NumaNode> numa_nodes;
   std::vector<std::string> features;
+  std::vector<Device> devices = {};  // one for each back end that has found one. They are no part of the id.
 };
 
 struct Build {
@@ -112,9 +121,11 @@ struct Route {
   // Parts of those seconds; 0 where the worker does not tell.
   double wait_seconds = 0;    // of the mean thread, for the others
   double decode_seconds = 0;  // to read and decode the weights
+  double copied_bytes = 0;    // between the host and a device
 
   [[nodiscard]] auto key() const { return std::tuple(op, type, rows, cols, batch, kernel); }
-  static constexpr std::array kTimes{&Route::seconds, &Route::wait_seconds, &Route::decode_seconds};
+  static constexpr std::array kAmounts{&Route::seconds, &Route::wait_seconds, &Route::decode_seconds,
+                                       &Route::copied_bytes};
 };
 
 using Metrics = std::map<std::string, double, std::less<>>;

@@ -88,7 +88,10 @@ std::vector<Host> Store::hosts() const {
                       [](Row r) { return Host::CoreKind{r.text(), r.text(), r.integer()}; }),
                 parts("number, cpus, bytes", "host_numa_nodes",
                       [](Row r) { return Host::NumaNode{r.integer(), r.text(), r.integer()}; }),
-                parts("feature", "host_features", first_text)};
+                parts("feature", "host_features", first_text),
+                parts("backend, name, driver, is_cpu, bytes, link", "host_devices", [](Row r) {
+                  return Host::Device{r.text(), r.text(), r.text(), r.integer() != 0, r.integer(), r.text()};
+                })};
   });
 }
 
@@ -153,7 +156,7 @@ std::vector<Round> Store::rounds(const std::string& host, const std::set<std::st
       ORDER BY started, rounds.id, position)";
   SQLite::Statement arms = statement(*db_, kArms, json_text(builds), host);
   SQLite::Statement routes = statement(*db_, R"(
-      SELECT op, type, rows, cols, batch, kernel, reason, calls, seconds, wait_seconds, decode_seconds
+      SELECT op, type, rows, cols, batch, kernel, reason, calls, seconds, wait_seconds, decode_seconds, copied_bytes
       FROM routes JOIN route_choices ON route_choices.id = choice WHERE arm = ?)");
   Parsed<Settings> settings;
   Parsed<Workload> workloads;
@@ -178,7 +181,7 @@ std::vector<Round> Store::rounds(const std::string& host, const std::set<std::st
     while (routes.executeStep()) {
       Row c(routes);
       arm.routes.push_back({c.text(), c.text(), c.integer(), c.integer(), c.integer(), c.text(), c.text(),
-                            c.integer(), c.real(), c.real(), c.real()});
+                            c.integer(), c.real(), c.real(), c.real(), c.real()});
     }
     rounds.back().arms.push_back(std::move(arm));
   }

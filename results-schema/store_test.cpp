@@ -57,11 +57,22 @@ TEST(Cell, LeavesDefaultsOutOfItsKeyAndShowsThemInItsId) {
             "engine/m/stored/auto/cpu/tdefault/tg8/activations=int8");
 }
 
+TEST(Store, KeepsAHostsLatestDevices) {
+  Store store = filled(":memory:");
+  Host host = store.hosts().at(0);
+  for (const char* driver : {"old", "new"}) {
+    host.devices = {{"cuda", "card", driver, false, 1 << 30, "16.0 GT/s PCIe x16"}};
+    store.add(host);
+  }
+  EXPECT_THAT(store.hosts().at(0).devices, testing::ElementsAre(testing::FieldsAre(
+                                               "cuda", "card", "new", false, 1 << 30, "16.0 GT/s PCIe x16")));
+}
+
 RC_GTEST_PROP(Store, ReturnsRoundsAsTheyWereAdded,
               (const std::vector<uint16_t>& ticks, const std::string& message)) {
   Store store = filled(":memory:");
   Round round{"run-1", 3, {arm("a", {1, 2}), arm("b", {ticks.begin(), ticks.end()})}};
-  round.arms[0].routes = {{"matmul", "q4_k", 8, 256, 1, "gemv", "why", 7, 0.5, 0.125, 0.25}};
+  round.arms[0].routes = {{"matmul", "q4_k", 8, 256, 1, "gemv", "why", 7, 0.5, 0.125, 0.25, 4096}};
   round.arms[0].link_seed = UINT32_MAX;
   round.arms[0].metrics = {{"peak_memory", 1e9}};
   round.arms[1].status = Status::hung;
@@ -73,6 +84,7 @@ RC_GTEST_PROP(Store, ReturnsRoundsAsTheyWereAdded,
   RC_ASSERT(read.arms[0].workload == round.arms[0].workload);
   RC_ASSERT(read.arms[0].routes.at(0).reason == "why");
   RC_ASSERT(read.arms[0].routes[0].wait_seconds == 0.125 && read.arms[0].routes[0].decode_seconds == 0.25);
+  RC_ASSERT(read.arms[0].routes[0].copied_bytes == 4096);
   RC_ASSERT(read.arms[0].link_seed == UINT32_MAX);
   RC_ASSERT(read.arms[0].metrics == round.arms[0].metrics);
   RC_ASSERT(read.arms.at(1).status == Status::hung);

@@ -50,19 +50,24 @@ void add_arm(SQLite::Database& db, int64_t run, int64_t round, int64_t position,
   for (const Route& r : arm.routes) {
     const int64_t choice = intern(db, "route_choices", "op, type, rows, cols, batch, kernel, reason", r.op,
                                   r.type, r.rows, r.cols, r.batch, r.kernel, r.reason);
-    statement(db, "INSERT INTO routes VALUES (?, ?, ?, ?, ?, ?)", id, choice, r.calls, r.seconds,
-              r.wait_seconds, r.decode_seconds)
+    statement(db, "INSERT INTO routes VALUES (?, ?, ?, ?, ?, ?, ?)", id, choice, r.calls, r.seconds,
+              r.wait_seconds, r.decode_seconds, r.copied_bytes)
         .exec();
   }
 }
 
 void add_host(SQLite::Database& db, const Host& h) {
-  if (statement(db, "INSERT OR IGNORE INTO hosts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", h.id, h.name,
+  const int added =
+      statement(db, "INSERT OR IGNORE INTO hosts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", h.id, h.name,
                 h.hardware_class, h.architecture, h.cpu_model, h.cores, h.cpus, h.topology_xml)
-          .exec() == 0) {
-    return;
+          .exec();
+  const int64_t id = id_of(db, "hosts", h.id);
+  for (const auto& d : h.devices) {
+    statement(db, "INSERT OR REPLACE INTO host_devices VALUES (?, ?, ?, ?, ?, ?, ?)", id, d.backend, d.name,
+              d.driver, d.is_cpu ? 1 : 0, d.bytes, d.link)
+        .exec();
   }
-  const int64_t id = db.getLastInsertRowid();
+  if (added == 0) return;
   for (const auto& c : h.caches) {
     statement(db, "INSERT INTO host_caches VALUES (?, ?, ?, ?, ?)", id, c.name, c.bytes, c.count, c.cpus)
         .exec();

@@ -1,7 +1,8 @@
 add_library(protocol-names STATIC protocol/names.cpp)
 target_link_libraries(protocol-names PUBLIC fmt::fmt)
 
-add_library(worker STATIC worker/allocations.cpp worker/on_backend.cpp worker/serve.cpp worker/tokens.cpp)
+add_library(worker STATIC
+  worker/allocations.cpp worker/devices.cpp worker/on_backend.cpp worker/serve.cpp worker/tokens.cpp)
 target_link_libraries(worker PUBLIC engine protocol-names PRIVATE nlohmann_json::nlohmann_json)
 string(TOUPPER ${CMAKE_BUILD_TYPE} build_type)
 get_property(isa_flags GLOBAL PROPERTY INFERLAB_ISA_FLAGS)

@@ -33,6 +33,7 @@ const Generator::Names& Generator::names() {
               list.at("backends"),
               list.at("activations"),
               list.at("kv_types"),
+              list.at("routes"),
               {},
               {}};
   for (const auto& [name, shape] : list.at("shapes").items()) names.shapes[name] = shape.at("layers");

@@ -9,7 +9,7 @@ namespace inferlab::lab {
 class Generator {
  public:
   struct Names {
-    std::vector<std::string> types, isas, backends, activations, kv_types;
+    std::vector<std::string> types, isas, backends, activations, kv_types, routes;
     std::map<std::string, size_t> shapes;   // and their layers
     std::map<std::string, size_t> formats;  // and the values in a block
   };

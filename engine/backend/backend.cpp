@@ -3,16 +3,23 @@
 #include <array>
 
 #include "engine/backend/cpu_backend.h"
+#include "engine/backend/device_backend.h"
 #include "engine/names.h"
 #include "kernels/cpu/blas.h"
+#include "kernels/device/driver.h"
 
 namespace inferlab::engine {
 
 std::span<const BackendInfo> backends() {
+  const auto device = [](std::string_view name) {
+    BackendInfo info{name, nullptr, true};
+    if (kernels::device::has_driver(name)) info.make = std::bind_front(make_device_backend, name);
+    return info;
+  };
   static const std::array kBackends{
       BackendInfo{"cpu", make_cpu_backend},
-      BackendInfo{"blas", kernels::blas_kernels().empty() ? nullptr : make_blas_backend},
-      BackendInfo{"opencl", nullptr}, BackendInfo{"cuda", nullptr}, BackendInfo{"sycl", nullptr}};
+      BackendInfo{"blas", kernels::blas_kernels().empty() ? nullptr : make_blas_backend}, device("opencl"),
+      device("cuda"), device("sycl")};
   return kBackends;
 }
 

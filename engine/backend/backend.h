@@ -14,6 +14,10 @@
 #include "engine/token.h"
 #include "kernels/dispatch/route.h"
 
+namespace inferlab::kernels::device {
+struct Description;
+}
+
 namespace inferlab::engine {
 
 // Memory that belongs to one back end, and that must not outlive it.
@@ -79,12 +83,19 @@ struct Norm {
   float epsilon;
 };
 
+// What RoPE turns the pairs of a head by.
+struct Angles {
+  Buffer* frequencies;  // radians per position, for each pair
+  float magnitude;
+  kernels::Pairing pairing;
+};
+
 // Sees the rows that a part of an uploaded matrix is about to be multiplied with, on the calling thread.
 using Observer = std::function<void(const kernels::Matrix& weights, size_t part, const kernels::Rows& x)>;
 
 // One operation as it ran, while a profile is being taken.
 struct OpRecord {
-  kernels::Op op;
+  std::string_view op;
   std::string_view type;
   kernels::Shape shape;
   std::string kernel;
@@ -92,6 +103,7 @@ struct OpRecord {
   double seconds;
   double wait_seconds = 0;    // of those: what the mean thread spent waiting for the others
   double decode_seconds = 0;  // what it takes to read and decode its weights, and do nothing else
+  size_t copied_bytes = 0;    // between the host and a device
 };
 
 // The most that a device does in a second.
@@ -131,6 +143,9 @@ class Backend {
   virtual void expand(View x, const Expansion& expansion, View out) = 0;
   // Adds to `out`. `scores` has a column per expert.
   virtual void mix_experts(View x, View scores, const Experts& experts, View out) = 0;
+  // A row for each position from this one on, with a cosine and a sine, times the magnitude, in each pair's
+  // places.
+  virtual void turns(const Angles& angles, size_t position, View out) = 0;
   virtual void rope(View x, View turns, kernels::Pairing pairing) = 0;
   virtual void softmax(View x) = 0;
   // x = cap * tanh(x / cap)
@@ -143,6 +158,8 @@ class Backend {
   virtual void synchronize() = 0;
   // Returns once the device is awake and idle, so that a clock started next sees no wake-up.
   virtual void wake() = 0;
+  // By the device's own clock, until it has finished.
+  virtual double seconds_for(const std::function<void()>& work) = 0;
 
   virtual void observe(Observer observer) = 0;  // an empty one stops it
 
@@ -151,6 +168,8 @@ class Backend {
   virtual std::vector<OpRecord> end_profile() = 0;
   // Reading is measured over `footprint` bytes, which decides the cache that they come from.
   virtual std::optional<Limits> measure_limits(size_t footprint) = 0;
+  // Null where the host's own threads do the work, in its memory.
+  [[nodiscard]] virtual const kernels::device::Description* device() const { return nullptr; }
   // What the options resolved to: "isa", "threads" and the like.
   [[nodiscard]] virtual std::map<std::string, std::string> settings() const = 0;
 
@@ -167,11 +186,14 @@ struct BackendOptions {
   // What the inputs of products are rounded to. None: what suits each format on this ISA.
   std::optional<kernels::Activations> activations{};
   std::string_view kv_type = "f16";  // one of kernels::kKvTypes
+  std::string_view route{};  // one of kernels::device::kRoutes, for all products. Empty: as dispatch chooses.
 };
 
 struct BackendInfo {
   std::string_view name;
-  std::unique_ptr<Backend> (*make)(const BackendOptions&);  // null when this build does not have it
+  std::function<std::unique_ptr<Backend>(const BackendOptions&)>
+      make;  // null when this build does not have it
+  bool is_device = false;
 };
 
 // Names of back ends that are not built are known too, so that one matrix can serve many builds.

@@ -20,7 +20,11 @@ using kernels::Op;
 class CpuBackend final : public Backend {
  public:
   CpuBackend(const BackendOptions& options, std::string_view library)
-      : device_(options, library), attention_(device_, options.kv_type), library_(library) {}
+      : device_(options, library), attention_(device_, options.kv_type), library_(library) {
+    if (!options.route.empty()) throw Error("only a device's back end has routes to choose");
+    if (options.activations == kernels::Activations::f16)
+      throw Error("only a device's back end has f16 activations");
+  }
 
   std::unique_ptr<Buffer> allocate(size_t values) override {
     auto buffer = std::make_unique<CpuBuffer>();
@@ -73,6 +77,18 @@ class CpuBackend final : public Backend {
     };
     if (norm.bias == nullptr) return device_.rowwise<kernels::RmsNorm>(Op::rms_norm, x, body);
     device_.rowwise<kernels::LayerNorm>(Op::layer_norm, x, body);
+  }
+
+  void turns(const Angles& angles, size_t position, View out) override {
+    const size_t pairs = out.width / 2;
+    const bool halves = angles.pairing == kernels::Pairing::halves;
+    for (size_t t = 0; t < out.rows; ++t) {
+      for (size_t i = 0; i < pairs; ++i) {
+        const float angle = static_cast<float>(position + t) * data(angles.frequencies)[i];
+        rows(out)[t][halves ? i : 2 * i] = angles.magnitude * std::cos(angle);
+        rows(out)[t][halves ? i + pairs : 2 * i + 1] = angles.magnitude * std::sin(angle);
+      }
+    }
   }
 
   void rope(View x, View turns, kernels::Pairing pairing) override {
@@ -137,6 +153,7 @@ class CpuBackend final : public Backend {
   void wake() override {
     device_.pool.on_each_thread([](size_t /*thread*/) {});
   }
+  double seconds_for(const std::function<void()>& work) override { return device_.time_of(work).seconds; }
   void observe(Observer observer) override { products_.observer = std::move(observer); }
 
   void begin_profile() override {

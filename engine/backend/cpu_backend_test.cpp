@@ -2,11 +2,10 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
-#include <numeric>
 #include <set>
 
-#include "engine/backend/backend.h"
 #include "engine/backend/cores.h"
+#include "engine/backend/testing.h"
 #include "engine/error.h"
 #include "kernels/formats/random.h"
 
@@ -16,97 +15,16 @@ namespace {
 using kernels::Activations;
 using testing::FloatNear;
 using testing::Pointwise;
-using Floats = std::vector<float>;
-
-class Device {
- public:
-  explicit Device(const BackendOptions& options = {}, std::string_view name = "cpu")
-      : backend_(make_backend(name, options)) {}
-
-  Backend* operator->() const { return backend_.get(); }
-
-  View rows(const Floats& values, size_t width) {
-    return {buffers_.emplace_back(backend_->buffer_of(values)).get(), values.size() / width, width};
-  }
-
-  // The values must outlive the device.
-  Weights* weights(const Floats& values, size_t cols, size_t parts = 1) {
-    const kernels::Matrix matrix{kernels::find_format("f32"), values.size() / cols, cols,
-                                 reinterpret_cast<const std::byte*>(values.data())};
-    return weights_.emplace_back(backend_->upload(matrix, Backend::Use::multiply, parts)).get();
-  }
-
-  Floats read(View view) {
-    const std::span<const float> values = backend_->read(view);
-    return {values.begin(), values.end()};
-  }
-
- private:
-  std::unique_ptr<Backend> backend_;
-  std::vector<std::unique_ptr<Buffer>> buffers_;
-  std::vector<std::unique_ptr<Weights>> weights_;
-};
-
-// Three of seven experts for each of 150 tokens. No size fills a panel or a tile.
-struct Mixture {
-  static constexpr size_t kExperts = 7;
-  static constexpr size_t kUsed = 3;
-  static constexpr size_t kTokens = 150;
-  static constexpr size_t kWidth = 70;
-  static constexpr size_t kHidden = 300;
-
-  kernels::Random random{1};
-  Floats gate = random.normals(kExperts * kHidden * kWidth, 0.1F);
-  Floats up = random.normals(gate.size(), 0.1F);
-  Floats down = random.normals(gate.size(), 0.1F);
-  Floats x = random.normals(kTokens * kWidth);
-  Floats scores = random.normals(kTokens * kExperts);
-
-  Floats on(Device& device, bool normalise = true) const {
-    const View out = device.rows(x, kWidth);
-    const Experts experts{{device.weights(gate, kWidth, kExperts), device.weights(up, kWidth, kExperts)},
-                          device.weights(down, kHidden, kExperts),
-                          kUsed,
-                          normalise};
-    device->mix_experts(device.rows(x, kWidth), device.rows(scores, kExperts), experts, out);
-    return device.read(out);
-  }
-
-  [[nodiscard]] Floats plain(bool normalise = true) const {
-    const auto dot = [](const float* a, const float* b, size_t n) {
-      return std::inner_product(a, a + n, b, 0.0F);
-    };
-    Floats out = x;
-    for (size_t t = 0; t < kTokens; ++t) {
-      std::vector<std::pair<float, size_t>> ranked(kExperts);
-      for (size_t e = 0; e < kExperts; ++e) ranked[e] = {std::exp(scores[t * kExperts + e]), e};
-      std::ranges::sort(ranked, std::greater{});
-      float sum = 0;
-      for (size_t i = 0; i < (normalise ? kUsed : kExperts); ++i) sum += ranked[i].first;
-      for (const auto& [share, e] : std::span(ranked).first(kUsed)) {
-        Floats hidden(kHidden);
-        for (size_t i = 0; i < kHidden; ++i) {
-          const float g = dot(&gate[(e * kHidden + i) * kWidth], &x[t * kWidth], kWidth);
-          hidden[i] = g / (1 + std::exp(-g)) * dot(&up[(e * kHidden + i) * kWidth], &x[t * kWidth], kWidth);
-        }
-        for (size_t i = 0; i < kWidth; ++i) {
-          out[t * kWidth + i] += share / sum * dot(&down[(e * kWidth + i) * kHidden], hidden.data(), kHidden);
-        }
-      }
-    }
-    return out;
-  }
-};
 
 TEST(CpuBackend, MixesExpertsAlikeOnEveryBackEndAndThreadCount) {
   const Mixture mixture;
   for (const std::string_view name : {"cpu", "blas"}) {
     if (find_backend(name).make == nullptr) continue;
     for (const bool normalise : {true, false}) {
-      Device one({.isa_cap = {}, .threads = 1}, name);
+      Rig one({.isa_cap = {}, .threads = 1}, name);
       const Floats result = mixture.on(one, normalise);
       EXPECT_THAT(result, Pointwise(FloatNear(1e-5F), mixture.plain(normalise))) << name;
-      Device three({.isa_cap = {}, .threads = 3}, name);
+      Rig three({.isa_cap = {}, .threads = 3}, name);
       EXPECT_EQ(mixture.on(three, normalise), result) << name;
     }
   }
@@ -118,8 +36,8 @@ TEST(CpuBackend, GivesTheSameResultsWithWeightsOnTwoNumaNodes) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const auto agree = [] {
     const Mixture mixture;
-    Device one({.isa_cap = {}, .threads = 1});
-    Device all({.isa_cap = {}, .threads = usable_cores().cpus.size()});
+    Rig one({.isa_cap = {}, .threads = 1});
+    Rig all({.isa_cap = {}, .threads = usable_cores().cpus.size()});
     return all->settings().contains("numa_nodes") && mixture.on(all) == mixture.on(one);
   };
   setenv("HWLOC_SYNTHETIC", "numa:256 core:1 pu:1", 1);
@@ -137,7 +55,7 @@ TEST(CpuBackend, AttendsToALongCacheAlikeInPartsAndWhole) {
   const Floats values = random.normals(keys.size());
   const Floats queries = random.normals(kBatch * 16, 3);
   const auto last_two = [&](size_t threads, size_t window, size_t batch) {
-    Device device({.isa_cap = {}, .threads = threads});
+    Rig device({.isa_cap = {}, .threads = threads});
     const std::unique_ptr<KvCache> cache = device->allocate_cache({4, 2, 4, kDepth, window});
     device->store(*cache, device.rows(keys, 8), device.rows(values, 8), 0);
     const View out = device.rows(queries, 16);
@@ -154,7 +72,7 @@ TEST(CpuBackend, RoundsActivationsAsAsked) {
   const Mixture mixture;
   const Floats exact = mixture.plain();
   const auto error = [&](Activations activations) {
-    Device device({.isa_cap = {}, .threads = 1, .activations = activations});
+    Rig device({.isa_cap = {}, .threads = 1, .activations = activations});
     const Floats result = mixture.on(device);
     float worst = 0;
     for (size_t i = 0; i < exact.size(); ++i) worst = std::max(worst, std::abs(result[i] - exact[i]));
@@ -174,7 +92,7 @@ TEST(CpuBackend, AFineProductKeepsSmallValuesBesideALargeOne) {
   x[0] = x[32] = 1000;
   x[1] = 1;
   x[33] = -2;
-  Device device({.isa_cap = {}, .threads = 1, .activations = Activations::int8});
+  Rig device({.isa_cap = {}, .threads = 1, .activations = Activations::int8});
   Weights* matrix = device.weights(weights, 32);
   const View coarse = device.rows(Floats(80, 5), 40);
   const View fine = device.rows(Floats(80, 5), 40);
@@ -190,7 +108,7 @@ TEST(CpuBackend, AFineProductKeepsSmallValuesBesideALargeOne) {
 
 TEST(CpuBackend, ShowsAnObserverEachExpertsOwnTokens) {
   const Mixture mixture;
-  Device device({.isa_cap = {}, .threads = 1});
+  Rig device({.isa_cap = {}, .threads = 1});
   std::multiset<float> seen_by_first;
   size_t rows = 0;
   device->observe([&](const kernels::Matrix& weights, size_t part, const kernels::Rows& x) {
@@ -211,7 +129,7 @@ TEST(CpuBackend, ShowsAnObserverEachExpertsOwnTokens) {
 
 TEST(CpuBackend, KeepsTheCacheInTheTypeAsked) {
   const auto stored = [](std::string_view type) {
-    Device device({.isa_cap = {}, .threads = 1, .kv_type = type});
+    Rig device({.isa_cap = {}, .threads = 1, .kv_type = type});
     const std::unique_ptr<KvCache> cache = device->allocate_cache({1, 1, 2, 1});
     const View value = device.rows({127, 1 + 0x1p-9F + 0x1p-20F}, 2);
     const View out = device.rows({0, 0}, 2);
@@ -226,7 +144,7 @@ TEST(CpuBackend, KeepsTheCacheInTheTypeAsked) {
 }
 
 TEST(CpuBackend, GivesLogProbabilities) {
-  Device device({.isa_cap = {}, .threads = 1});
+  Rig device({.isa_cap = {}, .threads = 1});
   Floats out(2);
   device->log_probabilities(device.rows({0, std::log(3.0F), 500, 500}, 2), std::array<Token, 2>{1, 0}, out);
   EXPECT_THAT(out, Pointwise(FloatNear(1e-4F), {std::log(0.75F), std::log(0.5F)}));

@@ -21,6 +21,7 @@ struct DeviceOptions {
   size_t batch = 512;
   std::string isa = "auto";
   std::string backend = "cpu";
+  std::string route = "auto";
   std::string activations = "auto";
   std::string key_type = "f16";
   std::string value_type = "f16";

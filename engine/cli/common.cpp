@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "engine/names.h"
+#include "kernels/device/routes.h"
 
 namespace inferlab::engine::cli {
 namespace {
@@ -24,6 +25,12 @@ std::vector<std::string> activation_choices() {
   return choices;
 }
 
+std::vector<std::string> route_choices() {
+  std::vector<std::string> choices{"auto"};
+  choices.insert(choices.end(), kernels::device::kRoutes.begin(), kernels::device::kRoutes.end());
+  return choices;
+}
+
 std::unique_ptr<Backend> open_backend(const DeviceOptions& options) {
   if (options.key_type != options.value_type) {
     throw Error("keys and values have one type here, not {} and {}; give it with --kv", options.key_type,
@@ -32,11 +39,13 @@ std::unique_ptr<Backend> open_backend(const DeviceOptions& options) {
   BackendOptions device{.isa_cap = {}, .threads = options.threads, .kv_type = options.key_type};
   if (options.isa != "auto") device.isa_cap = find_named(kernels::isas(), options.isa, "ISA").isa;
   device.activations = kernels::find_activations(options.activations);
+  if (options.route != "auto") device.route = options.route;
   return make_backend(options.backend, device);
 }
 
 std::string describe(const Backend& backend) {
   const auto settings = backend.settings();
+  if (backend.device() != nullptr) return settings.at("device") + ", " + settings.at("driver");
   return fmt::format("{}, {} threads", settings.at("isa"), settings.at("threads"));
 }
 

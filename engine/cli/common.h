@@ -10,8 +10,9 @@
 namespace inferlab::engine::cli {
 
 std::vector<std::string> activation_choices();
+std::vector<std::string> route_choices();
 std::unique_ptr<Backend> open_backend(const DeviceOptions& options);
-// "avx2, 2 threads"
+// "avx2, 2 threads", or a device and its driver
 std::string describe(const Backend& backend);
 
 Tokenizer load_tokenizer(const Gguf& gguf);

@@ -34,11 +34,9 @@ void info(const std::string& model) {
 }
 
 void list() {
-  nlohmann::ordered_json out{{"types", names_of(mixes())},
-                             {"isas", names_of(kernels::isas())},
-                             {"backends", names_of(backends())},
-                             {"activations", activation_choices()},
-                             {"kv_types", kernels::kKvTypes}};
+  nlohmann::ordered_json out{{"types", names_of(mixes())},       {"isas", names_of(kernels::isas())},
+                             {"backends", names_of(backends())}, {"activations", activation_choices()},
+                             {"routes", route_choices()},        {"kv_types", kernels::kKvTypes}};
   for (const NamedShape& shape : shapes()) {
     const Config& c = shape.config;
     out["shapes"][shape.name] = {

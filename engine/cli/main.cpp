@@ -37,7 +37,11 @@ void add_device(CLI::App& command, DeviceOptions& o) {
       ->take_last()
       ->check(positive_range());
   command.add_option("--isa", o.isa, "Use no instruction set above this one");
-  command.add_option("--backend", o.backend, "Back end: cpu or blas")->capture_default_str();
+  command.add_option("--backend", o.backend, "Back end: cpu, blas, opencl, cuda or sycl")
+      ->capture_default_str();
+  command.add_option("--route", o.route, "The route of all products on a device")
+      ->check(CLI::IsMember(route_choices()))
+      ->capture_default_str();
   command.add_option("--activations", o.activations, "What weights are multiplied with")
       ->capture_default_str()
       ->transform(CLI::IsMember(activation_choices(), CLI::ignore_case));

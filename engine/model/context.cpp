@@ -41,17 +41,15 @@ Context::Context(const Model& model, const ContextOptions& options)
   runs_.reserve(options.sequences);
   tokens_.reserve(batch);
   position_ids_.reserve(batch);
-  positions_.reserve(batch);
   output_rows_.reserve(batch);
   host_row_.resize(c.width);
   if (model.tied_embeddings) stored_row_.resize(model.tied_embeddings->row_bytes());
 
   if (positions == Positions::learned) return;
-  host_turns_.resize(batch * c.head_size);
   for (const bool windowed : {false, c.window > 0}) {
     Rope rope = make_rope(c, windowed, model.rope_factors);
     if (turns_.empty() || rope != turns_.front().rope) {
-      turns_.push_back({std::move(rope), allocate(batch, c.head_size)});
+      turns_.push_back({rope, backend_->buffer_of(rope.frequencies), allocate(batch, c.head_size)});
     }
   }
 }
@@ -110,7 +108,7 @@ void Context::begin(std::span<const Segment> batch) {
   check(batch);
   runs_.clear();
   tokens_.clear();
-  positions_.clear();
+  position_ids_.clear();
   output_rows_.clear();
   for (const auto& [sequence, tokens, outputs] : batch) {
     const size_t start = position(sequence);
@@ -118,7 +116,7 @@ void Context::begin(std::span<const Segment> batch) {
     for (size_t i = 0; i < tokens.size(); ++i) {
       if (i + outputs >= tokens.size()) output_rows_.push_back(tokens_.size());
       tokens_.push_back(tokens[i]);
-      positions_.push_back(start + i);
+      position_ids_.push_back(static_cast<Token>(start + i));
     }
   }
   embed();

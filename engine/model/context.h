@@ -86,6 +86,7 @@ class Context {
 
   struct Turns {
     Rope rope;
+    std::unique_ptr<Buffer> frequencies;
     Activations rows;  // its cosines and sines for each token of the batch
   };
 
@@ -117,8 +118,8 @@ class Context {
   size_t batch_number_ = 0;
   std::vector<Run> runs_;
   std::vector<Token> tokens_, position_ids_;
-  std::vector<size_t> positions_, output_rows_;
-  std::vector<float> host_turns_, host_row_;
+  std::vector<size_t> output_rows_;
+  std::vector<float> host_row_;
   std::vector<std::byte> stored_row_;
 };
 

@@ -9,7 +9,9 @@ void Context::look_up_tokens(View out) {
   const Config& c = model_->config;
   const float scale = c.architecture.scaled_embedding ? std::sqrt(static_cast<float>(c.width)) : 1;
   const std::optional<kernels::Matrix>& tied = model_->tied_embeddings;
-  if (!tied) return backend_->embed(*model_->ends[Role::embedding].matrix, tokens_, scale, out);
+  if (!tied)
+    return backend_->embed(*model_->ends[c.tied_output ? Role::output : Role::embedding].matrix, tokens_,
+                           scale, out);
   const kernels::Matrix row{tied->format, 1, c.width, stored_row_.data(), tied->scale * scale};
   for (size_t t = 0; t < out.rows; ++t) {
     model_->gguf.copy(tied->row(tokens_[t]), stored_row_);
@@ -19,17 +21,15 @@ void Context::look_up_tokens(View out) {
 }
 
 void Context::embed() {
-  const Config& c = model_->config;
   const size_t n = tokens_.size();
   look_up_tokens(residual_(n));
   if (const Model::Module& table = model_->ends[Role::positions]; table.matrix) {
-    position_ids_.assign(positions_.begin(), positions_.end());
     backend_->embed(*table.matrix, position_ids_, 1, normed_(n));
     backend_->add(normed_(n), {}, residual_(n));
   }
   for (const Turns& turns : turns_) {
-    turns.rope.turns(positions_, host_turns_);
-    backend_->write(turns.rows(n), std::span(host_turns_).first(n * c.head_size));
+    const Angles angles{turns.frequencies.get(), turns.rope.magnitude, turns.rope.pairing};
+    for (const Run& run : runs_) backend_->turns(angles, run.position, run.rows(turns.rows(n)));
   }
 }
 

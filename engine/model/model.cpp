@@ -38,7 +38,7 @@ Model::Model(Gguf file, Backend& device)
     } else if (spec.role == Role::rope_factors) {
       rope_factors = decoded(tensor);
     } else if (spec.role == Role::embedding && config.tied_output) {
-      tied_embeddings = tensor;
+      if (device.device() == nullptr) tied_embeddings = tensor;
       ends[Role::output].matrix = device.upload(tensor, Backend::Use::multiply, 1);
     } else if (spec.bias || spec.is_norm()) {
       (spec.bias ? module.bias : module.gain) = device.buffer_of(decoded(tensor));

@@ -30,7 +30,7 @@ struct Model {
   Gguf gguf;
   Config config;
   std::vector<float> rope_factors;
-  // Embeddings that are the output matrix too. They are read from the file: looked up in its mapping, they
+  // Embeddings that are the output matrix too. A CPU reads them from the file: looked up in its mapping, they
   // would soon be resident twice.
   std::optional<kernels::Matrix> tied_embeddings;
   Modules ends;  // what lies before and after the layers

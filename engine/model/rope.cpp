@@ -29,19 +29,6 @@ void apply_yarn(const Config& c, float base, Rope& rope) {
 
 }  // namespace
 
-void Rope::turns(std::span<const size_t> positions, std::span<float> rows) const {
-  const size_t pairs = frequencies.size();
-  const bool halves = pairing == kernels::Pairing::halves;
-  for (const size_t position : positions) {
-    for (size_t i = 0; i < pairs; ++i) {
-      const float angle = static_cast<float>(position) * frequencies[i];
-      rows[halves ? i : 2 * i] = magnitude * std::cos(angle);
-      rows[halves ? i + pairs : 2 * i + 1] = magnitude * std::sin(angle);
-    }
-    rows = rows.subspan(2 * pairs);
-  }
-}
-
 std::vector<float> base_frequencies(float base, size_t head_size) {
   std::vector<float> frequencies(head_size / 2);
   for (size_t i = 0; i < frequencies.size(); ++i) {

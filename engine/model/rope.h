@@ -11,8 +11,6 @@ struct Rope {
   float magnitude;
   kernels::Pairing pairing;
 
-  // A row for each position, with a cosine and a sine, times the magnitude, in the places of each pair.
-  void turns(std::span<const size_t> positions, std::span<float> rows) const;
   bool operator==(const Rope&) const = default;
 };
 

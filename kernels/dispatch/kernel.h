@@ -185,9 +185,10 @@ inline constexpr std::array<std::string_view, std::variant_size_v<Entry>> kOpNam
     "matmul",  "attention",   "rms_norm", "layer_norm", "rope",
     "softmax", "log_sum_exp", "soft_cap", "add",        "gate"};
 
-// What a product's input is rounded to. With int8, float weights are rounded to Q8_0 too.
-enum class Activations : uint8_t { f32, bf16, int8 };
-inline constexpr std::array<std::string_view, 3> kActivationNames{"f32", "bf16", "int8"};
+// What a product's input is rounded to. On a CPU, int8 rounds float weights to Q8_0 too. Only devices have
+// f16.
+enum class Activations : uint8_t { f32, bf16, int8, f16 };
+inline constexpr std::array<std::string_view, 4> kActivationNames{"f32", "bf16", "int8", "f16"};
 std::optional<Activations> find_activations(std::string_view name);
 
 struct Kernel {
@@ -199,7 +200,7 @@ struct Kernel {
   size_t max_batch = std::numeric_limits<size_t>::max();
   Activations activations = Activations::f32;
   bool on_request = false;     // serves only calls that ask for its activations
-  std::string_view library{};  // that does the work, if this is only a wrapper
+  std::string_view library{};  // that does the work, if this is only a wrapper, or a device's driver
 
   [[nodiscard]] Op op() const { return static_cast<Op>(entry.index()); }
   [[nodiscard]] std::pair<Op, std::string_view> task() const { return {op(), type}; }

@@ -10,8 +10,9 @@ namespace inferlab::kernels {
 namespace {
 
 bool answers(const Kernel& kernel, const Request& request) {
-  return kernel.library == request.library &&
-         (request.activations ? kernel.activations == *request.activations : !kernel.on_request);
+  const bool forced = !request.family.empty();
+  if (kernel.library != request.library || (forced && kernel.family != request.family)) return false;
+  return request.activations ? kernel.activations == *request.activations : forced || !kernel.on_request;
 }
 
 std::optional<Reason> objection(const Kernel& kernel, const Shape& shape, const Features& features) {
@@ -29,6 +30,7 @@ Route choose_route(Op op, std::string_view type, const Shape& shape, const Featu
   Route route{nullptr, Reason::first_choice, nullptr};
   for (const Kernel& kernel : std::ranges::equal_range(kernels, std::pair(op, type), {}, &Kernel::task)) {
     if (op == Op::matmul && !answers(kernel, request)) continue;
+    if (op == Op::matmul && !request.family.empty()) return {&kernel, Reason::forced, nullptr};
     const std::optional<Reason> reason = objection(kernel, shape, features);
     if (!reason) return {&kernel, route.reason, route.passed_over};
     route = {nullptr, *reason, &kernel};
@@ -48,6 +50,8 @@ std::string explain(const Route& route) {
       return fmt::format("batch below the minimum of {} for {}", other->min_batch, name(*other));
     case Reason::batch_above_maximum:
       return fmt::format("batch above the maximum of {} for {}", other->max_batch, name(*other));
+    case Reason::forced:
+      return "this route was asked for";
     case Reason::first_choice:
       break;
   }

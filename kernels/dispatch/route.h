@@ -22,7 +22,8 @@ enum class Reason : uint8_t {
   host_lacks_isa,
   isa_capped,
   batch_below_minimum,
-  batch_above_maximum
+  batch_above_maximum,
+  forced
 };
 
 struct Route {
@@ -40,6 +41,7 @@ struct Route {
 struct Request {
   std::optional<Activations> activations{};  // none: the first choice for the format
   std::string_view library{};                // empty: our own kernels
+  std::string_view family{};                 // taken whatever the batch. Empty: any.
 };
 
 // Pure, and free of allocation. Throws std::invalid_argument when no kernel can serve the call.

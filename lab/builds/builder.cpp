@@ -49,10 +49,21 @@ std::string salt(const Side& side, const fs::path& program) {
              : "";
 }
 
+// A worker loads these only for a cell that needs one.
+std::set<fs::path> drivers_beside(const fs::path& worker) {
+  std::set<fs::path> drivers;
+  std::error_code absent;
+  for (const fs::path& file : fs::directory_iterator(worker.parent_path() / "../lib", absent)) {
+    if (file.filename().string().starts_with("libinferlab-")) drivers.insert(file);
+  }
+  return drivers;
+}
+
 void take_listing(const Worker::Listing& listing, Runnable& runnable) {
   runnable.build.compiler = listing.compiler;
   runnable.build.flags = listing.flags;
   runnable.unused_isas = listing.unused_isas;
+  runnable.devices = listing.devices;
   for (const auto& [axis, values] : listing.offers)
     std::ranges::copy(values, std::back_inserter(runnable.offers[axis]));
 }
@@ -80,6 +91,7 @@ Runnable build_workers(const Builder& builder, const Side& side) {
 
   for (const auto& [runner, command] : runnable.workers) {
     std::vector<fs::path> files{command.words.front()};
+    std::ranges::copy(drivers_beside(files.front()), std::back_inserter(files));
     try {
       const Worker::Listing listing = start_worker(command, builder.timeout)->list();
       take_listing(listing, runnable);

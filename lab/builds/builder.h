@@ -19,7 +19,8 @@ struct Runnable {
   std::vector<std::string> unused_isas;
   std::map<std::string, Relinker> relinkers;  // by runner: for every worker, or for none
   std::optional<OutsideBuild> outside;        // in place of the workers
-  bool whole_passes = false;                  // against another engine that cannot run less at a time
+  std::vector<Host::Device> devices = {};
+  bool whole_passes = false;  // against another engine that cannot run less at a time
 
   // Throws WorkerFailure if the build has no worker for the cell's runner. A seed of 0 starts it as it was
   // built.

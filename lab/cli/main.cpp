@@ -50,7 +50,8 @@ void add_common(CLI::App& command, Options& o) {
   add_axis(command, o, "--test", "Tests by name, such as tg32@d4096");
   add_axis(command, o, "-t,--threads", "Threads");
   add_axis(command, o, "--type", "Weight types, such as q4_k_m");
-  add_axis(command, o, "--activations", "What weights are multiplied with: auto, f32, bf16 or int8");
+  add_axis(command, o, "--activations", "What weights are multiplied with: auto, f32, bf16, f16 or int8");
+  add_axis(command, o, "--route", "Routes of a device's products: auto, mmvq, dmmv or dequant_gemm");
   add_axis(command, o, "--kv", "Types of the KV cache: f16, bf16, f32 or q8_0");
   add_text(command, o, "-f,--text", "A text for a real model's ppl, kld and imatrix tests, and its quality");
   add_text(command, o, "--tasks", "HellaSwag tasks for a real model, in llama.cpp's format");

@@ -110,6 +110,7 @@ Builder Workspace::builder() {
 Runnable& Workspace::built(const Side& side, std::span<const Cell> cells) {
   take_turn();
   if (!built_.contains(side)) built_.emplace(side, builder().build(side, cells));
+  if (!built_.at(side).devices.empty()) host_.devices = built_.at(side).devices;
   return built_.at(side);
 }
 
@@ -263,6 +264,7 @@ Bench Workspace::bench(Seconds budget) {
   const auto start = std::chrono::steady_clock::now();
   return {.inputs = inputs_,
           .memory = available_memory(),
+          .devices = host_.devices,
           .clock = [start] { return Seconds(std::chrono::steady_clock::now() - start); },
           .budget = budget,
           .run = run_.id,

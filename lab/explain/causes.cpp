@@ -19,6 +19,7 @@ struct Usage {
   double seconds = 0;
   double wait = 0;
   double decode = 0;
+  double copied = 0;
 
   [[nodiscard]] std::string kernels() const {
     std::string list;
@@ -45,6 +46,7 @@ std::map<std::string, Operation> operations(const Measured& base, const Measured
       operation.sides[side].reasons[r.kernel] = r.reason;
       operation.sides[side].seconds += r.seconds;
       operation.sides[side].wait += r.wait_seconds;
+      operation.sides[side].copied += r.copied_bytes;
       // Decoding alone can take longer than the whole, in which it overlaps the arithmetic.
       operation.sides[side].decode += std::min(r.decode_seconds, r.seconds - r.wait_seconds);
     }
@@ -93,6 +95,8 @@ void add_operations(const Measured& base, const Measured& head, int direction, s
       cause.change = fmt::format("route changed, {} -> {} (\"{}\")", before.kernels(), after.kernels(),
                                  new_reason(before, after));
       cause.family += " route";
+    } else if (std::abs(after.copied - before.copied) > kLeastShare * before.copied) {
+      cause.change = fmt::format("{:.0f} -> {:.0f} bytes a pass", before.copied, after.copied);
     } else if (cause.share >= kLeastShare) {
       cause.change = !after.kernels().empty() ? "same route, " + after.kernels()
                      : direction > 0          ? "takes longer"

@@ -34,6 +34,7 @@ Traits traits(const CellResult& result) {
   if (cell.axes().contains("activations"))
     all.insert({7, fmt::format("with {} activations", cell["activations"])});
   if (cell.axes().contains("kv")) all.insert({8, fmt::format("with the cache in {}", cell["kv"])});
+  if (cell.axes().contains("route")) all.insert({9, fmt::format("on the {} route", cell["route"])});
   const std::optional<TestName> test = TestName::parse(cell["test"]);
   if (!test) return all;
   if (test->kind != "n") all.insert({-1, test->kind});

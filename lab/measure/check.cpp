@@ -84,7 +84,7 @@ Cell on_scalar_kernels(const Cell& cell) {
   Cell scalar = find_runner(cell["runner"]).outside ? for_the_engine(cell) : cell;
   scalar.set("isa", "scalar");
   // A reference that rounded as the cell does would leave only the chance of rounding the other way.
-  for (const char* axis : {"backend", "threads", "activations", "kv"}) scalar.set(axis, "");
+  for (const char* axis : {"backend", "threads", "activations", "kv", "route"}) scalar.set(axis, "");
   return scalar;
 }
 

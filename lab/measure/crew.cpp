@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "lab/measure/check.h"
 #include "lab/stats/metrics.h"
@@ -61,8 +62,8 @@ std::vector<Route> per_pass(const std::vector<std::vector<Route>>& slices, const
       const auto [entry, added] = sums.try_emplace(r.key(), Sum{r});
       Sum& sum = entry->second;
       sum.calls += weight * static_cast<double>(r.calls);
-      for (const auto time : Route::kTimes)
-        sum.route.*time = (added ? 0 : sum.route.*time) + weight * r.*time;
+      for (const auto amount : Route::kAmounts)
+        sum.route.*amount = (added ? 0 : sum.route.*amount) + weight * r.*amount;
     }
   }
   std::vector<Route> routes;
@@ -94,10 +95,17 @@ std::vector<Arm> Crew::measure(std::span<const Assignment> assignments, const Pl
     members.push_back(i);
   }
   std::ranges::shuffle(members, *random_);
-  if (together_) measure(members, assignments, plan);
-  for (const size_t member : together_ ? std::vector<size_t>{} : members) {
+  if (together_) {
+    measure(members, assignments, plan);
+    if (!std::exchange(crowded_, false) || members.size() == 1) return std::move(arms_);
+    together_ = false;
+    for (std::unique_ptr<Worker>& worker : workers_) worker.reset();
+    return measure(assignments, plan);
+  }
+  for (const size_t member : members) {
     measure({member}, assignments, plan);
     workers_[member].reset();
+    if (members.size() > 1) arms_[member].metrics[kAlone] = 1;
   }
   return std::move(arms_);
 }
@@ -118,6 +126,7 @@ void Crew::ask_each(std::vector<size_t>& members, const std::function<void(Worke
     } catch (const WorkerFailure& failure) {
       arm.status = failure.status;
       arm.message = failure.what();
+      crowded_ |= failure.out_of_memory;
       workers_[member].reset();
     }
   }

@@ -36,7 +36,8 @@ struct Plan {
 // One fresh process for each contender. It serves the cells that differ only in their test, one round each.
 class Crew {
  public:
-  // Unless `together`, there is not the memory for all at once, and whole processes take turns.
+  // Unless `together`, there is not the memory for all at once, and whole processes take turns. They do so
+  // too once a device has run out of memory.
   Crew(std::span<const Contender> contenders, std::span<const uint32_t> link_seeds, bool together,
        std::mt19937_64& random);
 
@@ -56,6 +57,7 @@ class Crew {
   std::span<const Contender> contenders_;
   std::span<const uint32_t> link_seeds_;
   bool together_;
+  bool crowded_ = false;  // a worker has run out of device memory
   std::mt19937_64* random_;
   std::vector<std::unique_ptr<Worker>> workers_;
   std::vector<Arm> arms_;

@@ -15,9 +15,15 @@ constexpr size_t kMostLost = 4;
 constexpr double kPrecision = 0.2;
 
 // Packed weights are private to each process.
-bool fits(const Input& input, size_t workers, uint64_t memory) {
+bool fits(const Cell& cell, size_t workers, const Bench& bench) {
   constexpr uint64_t kOverhead = 150 << 20;
-  return workers * (input.bytes + input.bytes / 7 + kOverhead) <= memory;
+  uint64_t memory = bench.memory;
+  for (const Host::Device& device : bench.devices) {
+    if (device.backend == cell["backend"])
+      memory = std::min<uint64_t>(device.bytes, device.is_cpu ? memory : UINT64_MAX);
+  }
+  const uint64_t bytes = bench.inputs.at(cell).bytes;
+  return workers * (bytes + bytes / 7 + kOverhead) <= memory;
 }
 
 size_t until_next_look(size_t rounds) { return std::max(kFirstLook, std::bit_ceil(rounds + 1)) - rounds; }
@@ -87,8 +93,7 @@ bool Scheduler::sweep(std::span<const Contender> contenders, std::vector<Task> t
   size_t done = 0;
   const std::vector<uint32_t> links = draw_links(contenders);
   for (const std::vector<Task>& group : into_crews(std::move(tasks))) {
-    Crew crew(contenders, links, fits(bench_.inputs.at(group.front().cell), contenders.size(), bench_.memory),
-              random_);
+    Crew crew(contenders, links, fits(group.front().cell, contenders.size(), bench_), random_);
     for (const Task& task : group) {
       const Seconds start = bench_.clock();
       if (start >= bench_.budget) return false;
@@ -135,7 +140,7 @@ Decision Scheduler::contrast(const Contender& contender, const Cell& first, cons
   const std::array assignments{Assignment{first, bench_.inputs.at(first)},
                                Assignment{second, bench_.inputs.at(second)}};
   const bool together =
-      std::ranges::all_of(assignments, [&](const Assignment& a) { return fits(a.input, 2, bench_.memory); });
+      std::ranges::all_of(assignments, [&](const Assignment& a) { return fits(a.cell, 2, bench_); });
   std::vector<double> ratios;
   for (size_t round = 1; round <= kMostRounds && bench_.clock() < bench_.budget; ++round) {
     bench_.progress(fmt::format("round {} of a possible finding: {}", round, second.id()), {});

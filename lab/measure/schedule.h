@@ -9,7 +9,8 @@ namespace inferlab::lab {
 // What the scheduler needs from outside. Tests supply fakes, so it has no clock or store of its own.
 struct Bench {
   std::map<Cell, Input> inputs;
-  uint64_t memory = UINT64_MAX;    // bytes that the workers may take
+  uint64_t memory = UINT64_MAX;  // bytes that the workers may take
+  std::vector<Host::Device> devices;
   std::function<Seconds()> clock;  // since measuring began
   Seconds budget = Seconds::max();
   std::string run;

@@ -18,7 +18,8 @@ struct World {
   int started = 0;
   int alive = 0;
   int most_alive = 0;
-  std::string order;  // the first letter of the build, for each timed slice
+  int room = INT_MAX;  // for workers on the device
+  std::string order;   // the first letter of the build, for each timed slice
 };
 
 class FakeWorker final : public Worker {
@@ -31,6 +32,7 @@ class FakeWorker final : public Worker {
 
   Listing list() override { return {}; }
   Prepared prepare(const Cell& cell, const Input& input) override {
+    if (world_->alive > world_->room) throw WorkerFailure(Status::failed, "out of device memory", true);
     test_ = cell["test"];
     slices_ = 0;
     return {{1, input.hash, 5, "t/s", 0, 0, {0, 0, 0, 0, 1}}, {}, 0.5, {{"load", 0.375}}};
@@ -261,6 +263,18 @@ TEST_F(Schedule, AlternatesWholeProcessesWhenTwoDoNotFit) {
   bench_.memory = uint64_t{2} << 30;
   EXPECT_EQ(compare(), "pass/4 pass/4 pass/4 ");
   EXPECT_EQ(world_.most_alive, 1);
+}
+
+TEST_F(Schedule, AlternatesWholeProcessesWhenADeviceIsTooSmall) {
+  bench_.devices = {{"cpu", "card", "", false, int64_t{2} << 30, ""}};
+  EXPECT_EQ(compare(), "pass/4 pass/4 pass/4 ");
+  EXPECT_EQ(world_.most_alive, 1);
+}
+
+TEST_F(Schedule, AlternatesWholeProcessesOnceADeviceRunsOutOfMemory) {
+  world_.room = 1;
+  EXPECT_EQ(compare(), "pass/4 pass/4 pass/4 ");
+  for (const Round& round : rounds_) EXPECT_TRUE(round.arms.at(1).metrics.contains("alone"));
 }
 
 }  // namespace

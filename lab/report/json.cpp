@@ -22,7 +22,8 @@ Json host_json(const Host& h) {
            {"cores", h.cores},
            {"cpus", h.cpus},
            {"features", h.features},
-           {"caches", Json::array()}};
+           {"caches", Json::array()},
+           {"devices", Json::array()}};
   for (const auto& c : h.caches) {
     out["caches"].push_back({{"name", c.name}, {"bytes", c.bytes}, {"count", c.count}, {"cpus", c.cpus}});
   }
@@ -31,6 +32,14 @@ Json host_json(const Host& h) {
   }
   for (const auto& n : h.numa_nodes) {
     out["numa_nodes"].push_back({{"number", n.number}, {"cpus", n.cpus}, {"bytes", n.bytes}});
+  }
+  for (const auto& d : h.devices) {
+    out["devices"].push_back({{"backend", d.backend},
+                              {"name", d.name},
+                              {"driver", d.driver},
+                              {"is_cpu", d.is_cpu},
+                              {"bytes", d.bytes},
+                              {"link", d.link}});
   }
   return out;
 }
@@ -83,7 +92,12 @@ Json cell_json(const CellResult& r, const HostReport& host) {
   if (const auto limit = m.nearest_limit())
     out.update({{"limit", limit->first}, {"share_of_limit", limit->second}});
   std::set<std::string> kernels;
-  for (const Route& route : m.routes) kernels.insert(route.kernel);
+  double copied = 0;
+  for (const Route& route : m.routes) {
+    kernels.insert(route.kernel);
+    copied += route.copied_bytes;
+  }
+  if (copied > 0) out["copied_bytes"] = copied;
   kernels.erase("");
   out.update({{"rounds", m.rounds},
               {"spread", m.spread},

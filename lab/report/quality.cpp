@@ -12,7 +12,7 @@ namespace {
 
 std::string label(const Cell& cell) {
   std::string text = cell["type"];
-  for (const char* axis : {"activations", "kv", "isa", "backend"}) {
+  for (const char* axis : {"activations", "kv", "isa", "backend", "route"}) {
     if (cell.axes().contains(axis)) text += fmt::format(" {}={}", axis, cell[axis]);
   }
   return text;

@@ -86,6 +86,18 @@ TEST(Report, NamesWhatTheMovedCellsShare) {
   EXPECT_EQ(title([](const Cell&) { return true; }), "20 cells regressed: every cell");
 }
 
+TEST(Report, TellsOfMoreCopyingAndOfProcessesThatTookTurns) {
+  CellResult r = result("a", 2, "gemv");
+  for (const auto& [side, bytes] : {std::pair{&r.base, 4}, {&r.head, 4096}}) {
+    Measured m = side->value_or(Measured{});
+    m.routes.at(0).copied_bytes = bytes;
+    m.metrics = {{"alone", 1}};
+    *side = m;
+  }
+  EXPECT_THAT(render(gate_report({r}), "term"),
+              testing::AllOf(HasSubstr("4 -> 4096 bytes a pass"), HasSubstr("whole processes took turns")));
+}
+
 TEST(Report, DividesAnOperationsTimeAndTheWallTime) {
   CellResult r = result("a", 2, "gemv");
   for (const auto& [side, extra] : {std::pair{&r.base, 0.0}, {&r.head, 1.0}}) {

@@ -148,6 +148,10 @@ Section make_section(const HostReport& host, const Report& report) {
         !r.cell["model"].append(r.cell["kernel"]).empty()) {
       ++notes["the output has no reference to be checked against"];
     }
+    if (r.head && r.head->metrics.contains(kAlone)) {
+      ++notes
+          ["both sides did not fit in memory at once, so whole processes took turns, which is less precise"];
+    }
     if (verdict == Verdict::pass && causes.empty()) {
       unchanged.push_back(&r);
     } else if (verdict != Verdict::added || report.kind != Report::Kind::run) {

@@ -68,7 +68,13 @@ std::vector<std::string> describe(const Host& host) {
   int64_t bytes = 0;
   for (const Host::NumaNode& node : host.numa_nodes) bytes += node.bytes;
   memory += fmt::format("{} in {}", byte_size(bytes), plural(host.numa_nodes.size(), "NUMA node"));
-  return {cores, memory, fmt::format("{} {}", host.architecture, fmt::join(host.features, " "))};
+  std::vector<std::string> lines{cores, memory,
+                                 fmt::format("{} {}", host.architecture, fmt::join(host.features, " "))};
+  for (const Host::Device& d : host.devices) {
+    lines.push_back(fmt::format("{}: {}{}, {}, {}{}", d.backend, d.name, d.is_cpu ? " (a CPU)" : "",
+                                byte_size(d.bytes), d.driver, d.link.empty() ? "" : ", " + d.link));
+  }
+  return lines;
 }
 
 std::string describe(const Estimate& e) {

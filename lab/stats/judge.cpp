@@ -80,12 +80,12 @@ std::vector<Route> typical_routes(std::span<const Arm* const> profiled) {
     for (const Route& route : arm->routes) readings.emplace(route.key(), &route);
   }
   for (Route& route : routes) {
-    for (const auto time : Route::kTimes) {
-      std::vector<double> times;
+    for (const auto amount : Route::kAmounts) {
+      std::vector<double> amounts;
       for (auto [reading, end] = readings.equal_range(route.key()); reading != end; ++reading) {
-        times.push_back(reading->second->*time);
+        amounts.push_back(reading->second->*amount);
       }
-      route.*time = median(times);
+      route.*amount = median(amounts);
     }
   }
   return routes;

@@ -15,6 +15,9 @@ constexpr const char* kDivergence = "kl_divergence";  // of logits, from the sca
 constexpr const char* kDrift = "kl_drift";  // the same from the base's, where those cannot run the model
 constexpr const char* kSquaredError = "squared_error";  // of a kernel's output, relative to the same
 
+// 1 where the arms of a round did not fit in memory together.
+constexpr const char* kAlone = "alone";
+
 // And these, which are not gated, each followed by a name.
 constexpr std::string_view kCounter = "counter.";  // events per slice
 constexpr std::string_view kLimit = "limit.";      // the share that the cell reached

@@ -42,7 +42,7 @@ std::string spell(const std::string& axis, const std::string& value, RunnerConte
     return spell_test(value,
                       {"pp", "tg", "np", "load", "ttft", "sample", "ppl", "kld", "hellaswag", "imatrix"});
   }
-  if (axis != "type") return spell_precision(axis, value, context);
+  if (axis != "type") return spell_setting(axis, value, context);
   check_choice("type", lower_case(value), context.generator.names().types);
   return lower_case(value);
 }
@@ -57,7 +57,9 @@ void complete(Cell& cell, RunnerContext& context) {
   if (test.kind != "pp" && test.kind != "tg" && test.kind != "np") test.depth = 0;
   cell.set("test", test.text());
   if (!uses_the_cache(cell)) cell.set("kv", "");
-  if (test.kind == "sample") cell.set("activations", "");
+  for (const char* axis : {"activations", "route"}) {
+    if (test.kind == "sample") cell.set(axis, "");
+  }
   if (runs_chunks(test) && test.tokens < kShortestChunk) {
     throw Error("the chunks of {} should have at least {} tokens", test.text(), kShortestChunk);
   }
@@ -97,12 +99,13 @@ std::string own_type(const std::filesystem::path& folder) {
 
 }  // namespace
 
-Runner engine_runner() { return {"engine", "model", spell, complete, input, {"activations", "kv"}}; }
+Runner engine_runner() { return {"engine", "model", spell, complete, input, {"activations", "kv", "route"}}; }
 
-std::string spell_precision(const std::string& axis, const std::string& value, RunnerContext& context) {
+std::string spell_setting(const std::string& axis, const std::string& value, RunnerContext& context) {
   const Generator::Names& names = context.generator.names();
-  check_choice(axis == "kv" ? "KV type" : "activation type", lower_case(value),
-               axis == "kv" ? names.kv_types : names.activations);
+  if (axis == "kv") check_choice("KV type", lower_case(value), names.kv_types);
+  if (axis == "activations") check_choice("activation type", lower_case(value), names.activations);
+  if (axis == "route") check_choice("route", lower_case(value), names.routes);
   return lower_case(value);
 }
 

@@ -6,8 +6,8 @@ namespace inferlab::lab {
 
 Runner engine_runner();
 
-// Checks a value of the axis `activations` or `kv`, which the kernels' runner has too.
-std::string spell_precision(const std::string& axis, const std::string& value, RunnerContext& context);
+// Checks a value of the axis `activations`, `kv` or `route`, which the kernels' runner has too.
+std::string spell_setting(const std::string& axis, const std::string& value, RunnerContext& context);
 
 // Whether the cell's test runs tokens through the model.
 bool uses_the_cache(const Cell& cell);

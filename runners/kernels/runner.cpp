@@ -41,7 +41,7 @@ KernelName parse_kernel(const std::string& value) {
 
 std::string spell(const std::string& axis, const std::string& value, RunnerContext& context) {
   if (axis == "test") return spell_test(value, {"n"});
-  if (axis == "activations" || axis == "kv") return spell_precision(axis, value, context);
+  if (axis == "activations" || axis == "kv" || axis == "route") return spell_setting(axis, value, context);
   std::string lower = lower_case(value);
   if (axis == "kernel") parse_kernel(lower);
   if (axis == "type") check_choice("type for a kernel", lower, keys(context.generator.names().formats));
@@ -57,6 +57,7 @@ void complete(Cell& cell, RunnerContext& context) {
     const bool chosen = op == "attention" && std::ranges::count(context.generator.names().kv_types, kv) > 0;
     cell.set("type", chosen ? kv : std::string(operations().at(op).type));
     cell.set("activations", "");
+    cell.set("route", "");
   }
   cell.set("kv", "");
   if (!cell.axes().contains("type")) throw Error("{} needs a type", cell["kernel"]);
@@ -74,6 +75,8 @@ Input input(const Cell& cell, RunnerContext& context) {
 
 }  // namespace
 
-Runner kernels_runner() { return {"kernels", "kernel", spell, complete, input, {"activations", "kv"}}; }
+Runner kernels_runner() {
+  return {"kernels", "kernel", spell, complete, input, {"activations", "kv", "route"}};
+}
 
 }  // namespace inferlab::lab

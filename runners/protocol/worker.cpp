@@ -37,12 +37,18 @@ class ProcessWorker final : public Worker {
             fmt::format("the worker speaks protocol {}, and this lab only up to {}; upgrade the lab", version,
                         kProtocolVersion));
       }
+      std::vector<Host::Device> devices;
+      for (const json& d : reply.value("devices", json::array())) {
+        devices.push_back({d.at("backend"), d.at("name"), d.value("driver", ""), d.value("is_cpu", false),
+                           d.at("bytes"), d.value("link", "")});
+      }
       return Listing{reply.value("compiler", ""),
                      reply.value("flags", ""),
                      reply.value("offers", decltype(Listing::offers){}),
                      reply.value("unused_isas", std::vector<std::string>{}),
                      mapped_files(),
-                     reply.value("cells", std::vector<Settings>{})};
+                     reply.value("cells", std::vector<Settings>{}),
+                     devices};
     });
   }
 
@@ -107,7 +113,8 @@ class ProcessWorker final : public Worker {
       for (const json& r : reply.at("routes")) {
         routes.push_back({r.at("op"), r.value("type", ""), r.value("rows", 0), r.value("cols", 0),
                           r.value("batch", 0), r.at("kernel"), r.value("reason", ""), r.value("calls", 1),
-                          r.at("seconds"), r.value("wait_seconds", 0.0), r.value("decode_seconds", 0.0)});
+                          r.at("seconds"), r.value("wait_seconds", 0.0), r.value("decode_seconds", 0.0),
+                          r.value("copied_bytes", 0.0)});
       }
       return routes;
     };
@@ -167,7 +174,9 @@ class ProcessWorker final : public Worker {
     try {
       const json reply = json::parse(text);
       if (reply.contains("unsupported")) throw WorkerFailure(Status::unsupported, reply["unsupported"]);
-      if (reply.contains("error")) throw WorkerFailure(Status::failed, reply["error"]);
+      if (reply.contains("error")) {
+        throw WorkerFailure(Status::failed, reply["error"], reply.value("out_of_memory", false));
+      }
       return read(reply);
     } catch (const WorkerFailure&) {
       throw;

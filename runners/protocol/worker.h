@@ -24,9 +24,11 @@ constexpr double kShortestSlice = 1e-12;
 
 // A result, not an error of the lab's: it ends one arm of one round.
 struct WorkerFailure : std::runtime_error {
-  WorkerFailure(Status how, const std::string& message) : std::runtime_error(message), status(how) {}
+  WorkerFailure(Status how, const std::string& message, bool crowded = false)
+      : std::runtime_error(message), status(how), out_of_memory(crowded) {}
 
   Status status;
+  bool out_of_memory;  // on a device, of which another worker may hold a part
 };
 
 // Every request may throw WorkerFailure.
@@ -40,6 +42,7 @@ class Worker {
     std::vector<std::string> unused_isas = {};             // that the host has, above the best in the build
     std::vector<std::filesystem::path> mapped_files = {};  // the program and its libraries
     std::vector<Settings> cells = {};                      // if it has its own
+    std::vector<Host::Device> devices = {};
   };
   struct Prepared {
     Workload workload;

@@ -137,9 +137,24 @@ TEST(EngineWorker, NeverTakesAnAxisAsAMereLabel) {
         [&] { real("engine")->prepare(Cell({{"model", "toy"}, {"test", "tg1"}, {axis, value}}), {}); });
   };
   EXPECT_THAT(failure("isa", "riscv"), HasSubstr("unsupported: this build has no riscv kernels"));
-  EXPECT_THAT(failure("backend", "cuda"), HasSubstr("unsupported: this build has no cuda"));
+  EXPECT_THAT(failure("backend", "metal"), HasSubstr("unsupported: this build has no metal"));
+  EXPECT_THAT(failure("route", "mmvq"), HasSubstr("unsupported: only a device's back end has routes"));
   EXPECT_THAT(failure("threads", "1024"), HasSubstr("unsupported: this host has"));
   EXPECT_THAT(failure("colour", "red"), HasSubstr("unsupported: this build cannot honour the axis colour"));
+}
+
+TEST(EngineWorker, TellsItsDeviceAndWhatCrossesTheBus) {
+  const auto worker = real("engine");
+  const std::vector<Host::Device> devices = worker->list().devices;
+  if (devices.empty()) GTEST_SKIP() << "this host has no device";
+  const TempFolder folder;
+  const Input input = Generator(INFERLAB_BIN "/lab-engine", folder.path).synthesize("toy:1", "q8_0");
+  const Cell cell({{"model", "toy"}, {"test", "tg1"}, {"backend", devices[0].backend}, {"route", "dmmv"}});
+  EXPECT_THAT(worker->prepare(cell, input).settings.at("device"), HasSubstr(devices[0].name));
+  EXPECT_TRUE(worker->slice(0, Seconds(1e-6)));  // it is never paused
+  const std::vector<Route> routes = worker->profile(0);
+  EXPECT_THAT(routes, Contains(Field(&Route::reason, "this route was asked for")));
+  EXPECT_THAT(routes, Contains(Field(&Route::copied_bytes, 4)));
 }
 
 TEST(KernelsWorker, RunsEachOperationOnTheChosenIsa) {

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "engine/error.h"
+#include "runners/worker/devices.h"
 
 namespace inferlab::worker {
 namespace {
@@ -42,6 +43,8 @@ std::unique_ptr<engine::Backend> backend_for(const Axes& cell) {
     if (const std::string why = obstacle(*info); !why.empty()) throw Unsupported(why);
     options.isa_cap = info->isa;
   }
+  const std::string route = value_of(cell, "route");
+  options.route = route;
   options.threads = std::stoul(value_of(cell, "threads", "0"));
   check_threads(options.threads);
   const std::string name = value_of(cell, "backend", "cpu");
@@ -70,15 +73,21 @@ class OnBackend final : public Subject {
       listing.unused_isas.clear();
     }
     for (const engine::BackendInfo& info : engine::backends()) {
-      if (info.make != nullptr) listing.offers["backend"].emplace_back(info.name);
+      if (info.make == nullptr) continue;
+      if (info.is_device) {
+        const std::optional<Device> device = find_device(info);
+        if (!device) continue;
+        listing.devices.push_back(*device);
+      }
+      listing.offers["backend"].emplace_back(info.name);
     }
     return listing;
   }
 
   std::unique_ptr<Job> make_job(const Axes& cell, const TestName& test, const std::string& input,
                                 const std::string& tokens) override {
-    const std::set<std::string> known{"runner", subject_axis_, "type", "isa",  "backend", "threads",
-                                      "test",   "activations", "kv",   "text", "tasks"};
+    const std::set<std::string> known{"runner", subject_axis_, "type", "isa",   "backend", "threads",
+                                      "test",   "activations", "kv",   "route", "text",    "tasks"};
     for (const auto& [axis, value] : cell) {
       if (!known.contains(axis)) throw Unsupported("this build cannot honour the axis " + axis);
     }
@@ -100,9 +109,9 @@ class OnBackend final : public Subject {
   }
 
   Axes settings() override { return backend_->settings(); }
-  bool pausable() override { return true; }
+  bool pausable() override { return backend_->device() == nullptr; }
   void wake() override { backend_->wake(); }
-  void synchronize() override { backend_->synchronize(); }
+  double seconds_for(const std::function<void()>& slice) override { return backend_->seconds_for(slice); }
 
   std::vector<Operation> profile(Job& job, size_t index) override {
     backend_->begin_profile();
@@ -113,8 +122,8 @@ class OnBackend final : public Subject {
     std::vector<Operation> operations;
     for (const engine::OpRecord& r : backend_->end_profile()) {
       outside -= r.seconds;
-      operations.push_back({std::string(name(r.op)), std::string(r.type), r.shape.rows, r.shape.cols,
-                            r.shape.batch, r.kernel, r.reason, r.seconds, r.wait_seconds, r.decode_seconds});
+      operations.push_back({std::string(r.op), std::string(r.type), r.shape.rows, r.shape.cols, r.shape.batch,
+                            r.kernel, r.reason, r.seconds, r.wait_seconds, r.decode_seconds, r.copied_bytes});
     }
     operations.push_back({"work outside the kernels", "", 0, 0, 0, "", "", outside});
     return operations;

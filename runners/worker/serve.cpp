@@ -10,6 +10,7 @@
 #include <span>
 
 #include "engine/backend/cores.h"
+#include "kernels/device/driver.h"
 
 namespace inferlab::worker {
 namespace {
@@ -35,11 +36,17 @@ class Server {
  private:
   json list() {
     const Subject::Listing listing = subject_->list();
-    return {{"protocol", kProtocolVersion},
-            {"compiler", listing.compiler},
-            {"flags", listing.flags},
-            {"offers", listing.offers},
-            {"unused_isas", listing.unused_isas}};
+    json devices = json::array();
+    for (const Subject::Device& d : listing.devices) {
+      devices.push_back({{"backend", d.backend},
+                         {"name", d.name},
+                         {"driver", d.driver},
+                         {"is_cpu", d.is_cpu},
+                         {"bytes", d.bytes},
+                         {"link", d.link}});
+    }
+    return {{"protocol", kProtocolVersion}, {"compiler", listing.compiler},       {"flags", listing.flags},
+            {"offers", listing.offers},     {"unused_isas", listing.unused_isas}, {"devices", devices}};
   }
 
   std::unique_ptr<Job> make_job(const json& request) {
@@ -74,6 +81,7 @@ class Server {
     job_ = make_job(request);
     const double loaded = now();
     job_->warm_up();
+    subject_->wake();
     return {{"workload",
              {{"version", job_->version},
               {"work", job_->work},
@@ -99,9 +107,7 @@ class Server {
     approach(index);
     const size_t allocated = allocations();
     const double start = now();
-    job_->slice(index);
-    subject_->synchronize();
-    const double seconds = now() - start;
+    const double seconds = subject_->seconds_for([&] { job_->slice(index); });
     const size_t made = allocations() - allocated;
     return {{"start", start}, {"seconds", seconds}, {"allocations", made}};
   }
@@ -118,6 +124,7 @@ class Server {
       sum.seconds += r.seconds;
       sum.wait_seconds += r.wait_seconds;
       sum.decode_seconds += r.decode_seconds;
+      sum.copied_bytes += r.copied_bytes;
     }
     json routes = json::array();
     for (const auto& [key, sum] : sums) {
@@ -132,7 +139,8 @@ class Server {
                         {"calls", calls},
                         {"seconds", r.seconds},
                         {"wait_seconds", r.wait_seconds},
-                        {"decode_seconds", r.decode_seconds}});
+                        {"decode_seconds", r.decode_seconds},
+                        {"copied_bytes", r.copied_bytes}});
     }
     return {{"routes", routes}};
   }
@@ -153,6 +161,12 @@ double now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
+double Subject::seconds_for(const std::function<void()>& slice) {
+  const double start = now();
+  slice();
+  return now() - start;
+}
+
 void check_threads(size_t threads) {
   if (const size_t cpus = engine::usable_cores().cpus.size(); threads > cpus) {
     throw Unsupported(fmt::format("this host has {} CPUs for {} threads", cpus, threads));
@@ -170,6 +184,8 @@ int serve(const std::function<std::unique_ptr<Subject>()>& make_subject) {
       reply = server.answer(json::parse(line));
     } catch (const Unsupported& reason) {
       reply = {{"unsupported", reason.what()}};
+    } catch (const kernels::device::OutOfMemory& error) {
+      reply = {{"error", error.what()}, {"out_of_memory", true}};
     } catch (const std::exception& error) {
       reply = {{"error", error.what()}};
     }

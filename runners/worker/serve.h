@@ -38,6 +38,7 @@ struct Operation {
   double seconds;
   double wait_seconds = 0;
   double decode_seconds = 0;
+  size_t copied_bytes = 0;
 };
 
 // A prepared cell. Slices are asked for in order, and a pass starts again at 0.
@@ -75,10 +76,17 @@ struct Job {
 
 // What a worker measures. It has one job at a time.
 struct Subject {
+  struct Device {
+    std::string backend, name, driver;
+    bool is_cpu;
+    uint64_t bytes;
+    std::string link;
+  };
   struct Listing {
     std::string compiler, flags;
     std::map<std::string, std::vector<std::string>> offers;
     std::vector<std::string> unused_isas;
+    std::vector<Device> devices{};
   };
   struct Limits {
     double compute, bandwidth;  // the least seconds for a pass
@@ -94,8 +102,8 @@ struct Subject {
                                         const std::string& tokens) = 0;
   virtual Axes settings() = 0;
   virtual bool pausable() = 0;
-  virtual void wake() {}         // just before a slice's clock starts
-  virtual void synchronize() {}  // just before it stops
+  virtual void wake() {}  // just before a slice's clock starts
+  virtual double seconds_for(const std::function<void()>& slice);
   virtual std::vector<Operation> profile(Job& job, size_t index) { return job.profile(index); }
   virtual std::optional<Limits> limits(const Job& /*job*/) { return std::nullopt; }
 };
