@@ -51,6 +51,9 @@ constexpr Storage storage_of() {
   return s;
 }
 
+template <class F>
+inline constexpr Storage kStorage = storage_of<F>();
+
 // The formats that a kernel is compiled for.
 namespace typed_by {
 using none = std::tuple<F32>;
@@ -71,7 +74,6 @@ struct Signature;
   template <>                                             \
   struct Signature<Function::name> {                      \
     using Arguments = Args;                               \
-    using Formats = typed_by::formats;                    \
     static constexpr std::string_view kName = #name;      \
     static constexpr std::string_view kArguments = #Args; \
     static constexpr size_t kShared = (shared);           \

@@ -22,7 +22,7 @@ void pack_plane(const uint8_t* codes, std::byte* out) {
 
 template <Quantised F>
 void pack_block(const std::byte* source, size_t index, size_t all_runs, std::byte* stored) {
-  constexpr Storage kS = storage_of<F>();
+  constexpr Storage kS = kStorage<F>;
   static_assert(kS.scale_bytes <= 2 && field_bits(kS) >= F::kCoding.scale_bits && (kS.zero == 0 || !kS.mins));
   typename F::Block block{};
   std::memcpy(&block, source, sizeof block);
@@ -54,7 +54,7 @@ void with_format(const Format& format, auto visit) {
 
 size_t stored_bytes(const Format& format, size_t runs) {
   Storage s{};
-  with_format(format, [&]<class F>(F /*tag*/) { s = storage_of<F>(); });
+  with_format(format, [&]<class F>(F /*tag*/) { s = kStorage<F>; });
   return factors_start(s, runs) + runs / s.block_runs * factor_bytes(s);
 }
 
@@ -67,7 +67,7 @@ void pack_rows(const Matrix& source, size_t begin, size_t end, std::byte* stored
       }
     } else {
       for (size_t r = begin; r < end; ++r) {
-        std::memcpy(stored + high_start(storage_of<F>(), r * row_runs), source.row(r), source.row_bytes());
+        std::memcpy(stored + high_start(kStorage<F>, r * row_runs), source.row(r), source.row_bytes());
       }
     }
   });

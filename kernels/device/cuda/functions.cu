@@ -44,10 +44,12 @@ DEVICE uint look_up(ulong low, ulong high, uint indices) {
 
 #include "kernels/device/source/all.h"
 
-template <Function Name, Storage Format, size_t Shared, class Arguments>
-__global__ __launch_bounds__(kGroup) void entry(const Arguments arguments) {
-  __shared__ Four shared[Shared / 4 + 1];
-  run<Name>({blockIdx.x, threadIdx.x, reinterpret_cast<float*>(shared)}, Format, arguments);
+// The Storage is no template argument itself: g++ 12 would give Q4_0's and SFP's kernels one name.
+template <Function Name, class F>
+__global__ __launch_bounds__(kGroup) void entry(const typename Signature<Name>::Arguments arguments) {
+  __shared__ Four shared[Signature<Name>::kShared / 4 + 1];
+  constexpr Storage kOwn = kStorage<F>;
+  run<Name>({blockIdx.x, threadIdx.x, reinterpret_cast<float*>(shared)}, kOwn, arguments);
 }
 
 }  // namespace
@@ -55,9 +57,7 @@ __global__ __launch_bounds__(kGroup) void entry(const Arguments arguments) {
 std::map<KernelId, void*> cuda_functions() {
   std::map<KernelId, void*> functions;
   each_kernel([&]<Function Name, class F>() {
-    using Own = Signature<Name>;
-    functions[{Name, F::kName}] =
-        reinterpret_cast<void*>(&entry<Name, storage_of<F>(), Own::kShared, typename Own::Arguments>);
+    functions[{Name, F::kName}] = reinterpret_cast<void*>(&entry<Name, F>);
   });
   return functions;
 }

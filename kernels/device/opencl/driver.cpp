@@ -59,7 +59,7 @@ class OpenCl final : public Driver {
     each_kernel([&]<Function Name, class F>() {
       programs_[{Name, F::kName}] = {Signature<Name>::kName, Signature<Name>::kArguments,
                                      leading_pointers<typename Signature<Name>::Arguments>(),
-                                     Signature<Name>::kShared, storage_of<F>()};
+                                     Signature<Name>::kShared, kStorage<F>};
     });
   }
   OpenCl(const OpenCl&) = delete;

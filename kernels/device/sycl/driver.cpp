@@ -13,10 +13,10 @@ struct Entry {
   sycl::local_accessor<Four, 1> shared;
 
   [[sycl::reqd_sub_group_size(kTeam)]] void operator()(sycl::nd_item<1> item) const {
-    constexpr Storage kStorage = storage_of<F>();
+    constexpr Storage kOwn = kStorage<F>;
     run<Name>(
         {static_cast<uint>(item.get_group(0)), static_cast<uint>(item.get_local_id(0)), shared[0].at, item},
-        kStorage, arguments);
+        kOwn, arguments);
   }
 
   static void submit(sycl::queue& queue, const Launch& launch) {
