@@ -152,14 +152,15 @@ void DeviceProducts::matvec(const Stored& weights, bool rounded, const gpu::Prod
 // Weights are decoded some rows, or some whole experts, at a time.
 void DeviceProducts::dequant_gemm(Input& input, const Stored& weights, std::string_view staged,
                                   gpu::ProductArgs args) {
-  constexpr size_t kMostDecoded = size_t{128} << 20;  // bytes
+  // Bytes that stay in a CPU's cache, or that give all of a GPU work.
+  const size_t most_decoded = size_t{device_->description.is_cpu ? 8U : 128U} << 20;
   const bool halves = staged == "f16";
   const bool routed = input.choices != nullptr;
   const uint32_t tokens = narrow(input.tokens());
   const size_t width = size_t{args.row_runs} * gpu::kRun;
   const size_t row_bytes = width * (halves ? 2 : 4);
   const size_t unit = routed ? args.rows : uint32_t{gpu::kTileRows};
-  const size_t step = std::max<size_t>(1, kMostDecoded / (unit * row_bytes)) * unit;
+  const size_t step = std::max<size_t>(1, most_decoded / (unit * row_bytes)) * unit;
   auto* sums = device_->reserve<float>(sums_, input.results() * args.rows);
   if (routed && input.lists == nullptr) {
     auto* lists = device_->reserve<uint32_t>(lists_, weights.parts * (1 + tokens));

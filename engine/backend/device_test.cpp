@@ -151,6 +151,19 @@ TEST_P(OnDevice, MixesExpertsByEveryRoute) {
   }
 }
 
+// On a CPU, each is decoded by itself.
+TEST_P(OnDevice, MixesLargeExperts) {
+  const RandomMatrix up(*kernels::find_format("q4_0"), 3 * 1056, 1024);
+  const RandomMatrix down(*kernels::find_format("q4_0"), 3 * 1024, 1056);
+  const auto mixed = [&](Rig&& rig) {
+    const View out = rig.rows(Floats(9 * 1024), 1024);
+    rig->mix_experts(rig.rows(Random(1).normals(9 * 1024), 1024), rig.rows(Random(2).normals(9 * 3), 3),
+                     {{nullptr, rig.weights(up, 3)}, rig.weights(down, 3), 2, true}, out);
+    return rig.read(out);
+  };
+  EXPECT_LT(distance(mixed(Rig(kExact, GetParam())), mixed(Rig(kScalar))), 1e-5);
+}
+
 TEST_P(OnDevice, ShowsAnObserverWhatTheCpuShows) {
   expect_match(1e-3F, [mixture = Mixture()](Rig& rig) {
     Floats sums(Mixture::kExperts);

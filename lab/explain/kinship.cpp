@@ -31,6 +31,7 @@ Traits traits(const CellResult& result) {
              {4, "on " + resolved("isa")},
              {5, "on the " + cell["backend"] + " back end"},
              {6, fmt::format("with {} thread{}", threads, threads == "1" ? "" : "s")}};
+  all.erase({4, "on auto"});  // a device has no ISA
   if (cell.axes().contains("activations"))
     all.insert({7, fmt::format("with {} activations", cell["activations"])});
   if (cell.axes().contains("kv")) all.insert({8, fmt::format("with the cache in {}", cell["kv"])});
