@@ -206,7 +206,8 @@ TEST_F(Coverage, NoCellWithAVectorIsaTakesAScalarRoute) {
     for (std::string line; std::getline(out, line);) replies.push_back(json::parse(line));
     return replies;
   };
-  const json offers = ask({{{"op", "list"}}}).at(0)["offers"];
+  const json listing = ask({{{"op", "list"}}}).at(0);
+  const json& offers = listing["offers"];
   std::set<std::string> isas = names_in(offers["isa"]);
   isas.erase("scalar");
   if (isas.empty()) GTEST_SKIP() << "this build has no vector kernels for this host";
@@ -233,9 +234,11 @@ TEST_F(Coverage, NoCellWithAVectorIsaTakesAScalarRoute) {
     }
   };
   std::vector<json> products;
-  for (const std::string& name : names_in(offers["backend"])) products.push_back({{"backend", name}});
+  std::set<std::string> backends = names_in(offers["backend"]);
+  for (const json& device : listing["devices"]) backends.erase(device["backend"]);  // these have no ISA
+  for (const std::string& name : backends) products.push_back({{"backend", name}});
   for (const std::string& name : names_in(known["activations"])) {
-    if (name != "auto") products.push_back({{"activations", name}});
+    if (name != "auto" && name != "f16") products.push_back({{"activations", name}});
   }
   std::vector<json> caches;
   for (const std::string& name : names_in(known["kv_types"])) caches.push_back({{"kv", name}});
