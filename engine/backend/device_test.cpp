@@ -54,7 +54,7 @@ class OnDevice : public testing::TestWithParam<std::string> {
   }
 
   // Some tokens in one batch, and then one at a time.
-  Floats logits(const BackendOptions& options, std::string_view name) const {
+  [[nodiscard]] Floats logits(const BackendOptions& options, std::string_view name) const {
     const auto backend = make_backend(name, options);
     const Model model(read_gguf(folder_ / "model.gguf"), *backend);
     Context context(model, {40, 32, 3, 2});

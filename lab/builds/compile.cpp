@@ -24,6 +24,7 @@ std::string toolchain() {
   const Finished versions =
       run_to_end({{"sh", "-c",
                    "${CXX:-c++} --version; ${CC:-cc} --version; clang++ --version; mold --version; "
+                   "nvcc --version; icpx --version; ls /usr/include/CL; ldconfig -p | grep libcuda; "
                    "grep -m1 -E '^(flags|Features)' /proc/cpuinfo"}});
   return hash_of({versions.out, variable("CXXFLAGS"), variable("CFLAGS"), variable("LDFLAGS")});
 }

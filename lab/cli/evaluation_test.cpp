@@ -236,6 +236,7 @@ TEST_F(Coverage, NoCellWithAVectorIsaTakesAScalarRoute) {
   std::vector<json> products;
   std::set<std::string> backends = names_in(offers["backend"]);
   for (const json& device : listing["devices"]) backends.erase(device["backend"]);  // these have no ISA
+  products.reserve(backends.size());
   for (const std::string& name : backends) products.push_back({{"backend", name}});
   for (const std::string& name : names_in(known["activations"])) {
     if (name != "auto" && name != "f16") products.push_back({{"activations", name}});

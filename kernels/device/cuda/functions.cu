@@ -33,13 +33,15 @@ DEVICE float team_total(Item /*item*/, float x, bool largest) {
   return x;
 }
 
-DEVICE int dot_bytes(uint a, uint b, int sum) { return __dp4a(static_cast<int>(a), static_cast<int>(b), sum); }
+DEVICE int dot_bytes(uint a, uint b, int sum) {
+  return __dp4a(static_cast<int>(a), static_cast<int>(b), sum);
+}
 
 // __byte_perm picks four of eight bytes, by a nibble each.
 DEVICE uint look_up(ulong low, ulong high, uint indices) {
   const uint nibbles = __byte_perm(indices | indices >> 4, 0, 0x4420);
-  return __byte_perm(__byte_perm(low, low >> 32, nibbles & 0x7777), __byte_perm(high, high >> 32, nibbles & 0x7777),
-                     0x3210 | (nibbles & 0x8888) >> 1);
+  return __byte_perm(__byte_perm(low, low >> 32, nibbles & 0x7777),
+                     __byte_perm(high, high >> 32, nibbles & 0x7777), 0x3210 | (nibbles & 0x8888) >> 1);
 }
 
 #include "kernels/device/source/all.h"

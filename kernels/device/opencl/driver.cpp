@@ -57,9 +57,10 @@ class OpenCl final : public Driver {
     if (device_.getInfo<CL_DEVICE_ADDRESS_BITS>() != 64)
       throw std::runtime_error("the device has 32-bit addresses");
     each_kernel([&]<Function Name, class F>() {
-      programs_[{Name, F::kName}] = {Signature<Name>::kName, Signature<Name>::kArguments,
-                                     leading_pointers<typename Signature<Name>::Arguments>(),
-                                     Signature<Name>::kShared, kStorage<F>};
+      programs_.emplace(KernelId{Name, F::kName},
+                        Program{Signature<Name>::kName, Signature<Name>::kArguments,
+                                leading_pointers<typename Signature<Name>::Arguments>(),
+                                Signature<Name>::kShared, kStorage<F>});
     });
   }
   OpenCl(const OpenCl&) = delete;
