@@ -48,7 +48,7 @@ Limits measure_device_limits(Device& device, size_t footprint) {
     device.launch<gpu::Function::probe_reading>(groups, {memory.get(), out, kReads});
   });
   const size_t busy = device.description.is_cpu ? 256 : 16384;  // groups
-  constexpr uint32_t kSteps = 256;
+  constexpr uint32_t kSteps = 64;
   const gpu::GemmArgs product{memory.get(),
                               memory.get() + size_t{2} * kSide * kSide,
                               nullptr,

@@ -50,7 +50,9 @@ std::unique_ptr<engine::Backend> backend_for(const Axes& cell) {
   const std::string name = value_of(cell, "backend", "cpu");
   const auto info = std::ranges::find(engine::backends(), name, &engine::BackendInfo::name);
   if (info == engine::backends().end() || info->make == nullptr) {
-    throw Unsupported(fmt::format("this build has no {} back end", name));
+    const bool known = info != engine::backends().end();
+    throw Unsupported(fmt::format("this build has no {} back end{}", name,
+                                  known ? "; CMake did not find what it needs" : ""));
   }
   try {
     return info->make(options);

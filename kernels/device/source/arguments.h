@@ -14,7 +14,7 @@ enum {
   kTileTokens = 32,
   kTileQueries = 8,  // of attention
   kLargestHead = 512,
-  kProbeChains = 8,
+  kProbeChains = 64,  // enough to fill a CPU's vectors too
 };
 
 typedef struct {
