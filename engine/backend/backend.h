@@ -106,6 +106,17 @@ struct OpRecord {
   size_t copied_bytes = 0;    // between the host and a device
 };
 
+inline OpRecord record_of(const kernels::Route& route, const kernels::Shape& shape, double seconds = 0,
+                          double wait_seconds = 0) {
+  return {name(route.kernel->op()),
+          route.kernel->type,
+          shape,
+          name(*route.kernel),
+          explain(route),
+          seconds,
+          wait_seconds};
+}
+
 // The most that a device does in a second.
 struct Limits {
   double float_rate;  // f32 operations

@@ -117,8 +117,7 @@ class CpuDevice {
     if (!profile) return body();
     std::vector<OpRecord>& records = *profile;
     const Timing timing = time_of(body);
-    records.push_back({name(chosen.kernel->op()), chosen.kernel->type, shape, name(*chosen.kernel),
-                       explain(chosen), timing.seconds, timing.wait});
+    records.push_back(record_of(chosen, shape, timing.seconds, timing.wait));
   }
 
   ThreadPool pool;

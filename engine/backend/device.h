@@ -65,9 +65,7 @@ class Device {
   // These run body, and record it while a profile is being taken.
   void timed(const kernels::Route& chosen, const kernels::Shape& shape, const auto& body) {
     if (!profile_) return body();
-    record({kernels::name(chosen.kernel->op()), chosen.kernel->type, shape, kernels::name(*chosen.kernel),
-            explain(chosen), 0},
-           body);
+    record(record_of(chosen, shape), body);
   }
   // For an operation that has only one kernel.
   void timed(std::string_view op, View x, const auto& body) {

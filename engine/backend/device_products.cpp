@@ -82,7 +82,7 @@ void DeviceProducts::mix_experts(View x, View scores, const Experts& experts, Vi
   });
   Input first{Device::data(x), x.rows, x.width, choices, used, used};
   expand(first, experts.expansion, hidden);
-  Input second{hidden, count, hidden_width, choices, 1, used, 0, first.lists};
+  Input second{hidden, count, hidden_width, choices, 1, used, {}, first.lists};
   multiply(second, *experts.down, {results, gpu::kStore});
   device_->timed("mix_experts", out, [&] {
     device_->launch<gpu::Function::mix_experts>(
@@ -133,7 +133,7 @@ void DeviceProducts::prepare(Input& input, Activations form, gpu::ProductArgs& a
                              narrow(input.rows)};
   args.x = own.out;
   args.scales = own.scales;
-  if ((std::exchange(input.prepared, input.prepared | 1U << index) >> index & 1) != 0) return;
+  if (std::exchange(input.prepared.at(index), true)) return;
   if (rounded) return device_->launch<round_tokens>(ceil_div(narrow(runs), gpu::kTeams), own);
   device_->launch<stage_tokens>(input.rows, own, name(form));
 }

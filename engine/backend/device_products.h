@@ -27,7 +27,7 @@ class DeviceProducts {
     size_t rows, width;
     const uint32_t* choices = nullptr;
     size_t sharing = 1, used = 1;
-    uint32_t prepared = 0;            // a bit for each kernels::Activations
+    std::array<bool, kernels::kActivationNames.size()> prepared{};
     const uint32_t* lists = nullptr;  // of each expert's choices, once a route has needed them
 
     [[nodiscard]] size_t results() const { return rows * sharing; }

@@ -17,19 +17,16 @@ namespace fs = std::filesystem;
 
 constexpr size_t kLargestText = size_t{1} << 30;
 
+std::vector<std::string> auto_or(std::span<const std::string_view> names) {
+  std::vector<std::string> choices{"auto"};
+  choices.insert(choices.end(), names.begin(), names.end());
+  return choices;
+}
+
 }  // namespace
 
-std::vector<std::string> activation_choices() {
-  std::vector<std::string> choices{"auto"};
-  choices.insert(choices.end(), kernels::kActivationNames.begin(), kernels::kActivationNames.end());
-  return choices;
-}
-
-std::vector<std::string> route_choices() {
-  std::vector<std::string> choices{"auto"};
-  choices.insert(choices.end(), kernels::device::kRoutes.begin(), kernels::device::kRoutes.end());
-  return choices;
-}
+std::vector<std::string> activation_choices() { return auto_or(kernels::kActivationNames); }
+std::vector<std::string> route_choices() { return auto_or(kernels::device::kRoutes); }
 
 std::unique_ptr<Backend> open_backend(const DeviceOptions& options) {
   if (options.key_type != options.value_type) {

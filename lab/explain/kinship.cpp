@@ -28,10 +28,9 @@ Traits traits(const CellResult& result) {
              {-3, cell["kernel"].empty() ? cell["runner"] : subject.substr(0, subject.find('-'))},
              {-2, cell["test"]},
              {1, "of " + subject},
-             {4, "on " + resolved("isa")},
              {5, "on the " + cell["backend"] + " back end"},
              {6, fmt::format("with {} thread{}", threads, threads == "1" ? "" : "s")}};
-  all.erase({4, "on auto"});  // a device has no ISA
+  if (resolved("isa") != "auto") all.insert({4, "on " + resolved("isa")});  // a device has none
   if (cell.axes().contains("activations"))
     all.insert({7, fmt::format("with {} activations", cell["activations"])});
   if (cell.axes().contains("kv")) all.insert({8, fmt::format("with the cache in {}", cell["kv"])});

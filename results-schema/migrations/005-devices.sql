@@ -1,4 +1,4 @@
--- As the host's latest run found them. An arm's settings have the device and the driver that it ran on.
+-- The one that each back end last found. An arm's settings have the device and the driver that it ran on.
 CREATE TABLE host_devices (
   host INTEGER NOT NULL REFERENCES hosts,
   backend TEXT NOT NULL,
